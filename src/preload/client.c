@@ -138,7 +138,7 @@ int client_next_kept_fd(unsigned int first)
 	return -1;
 }
 
-static int duplicate_high(int fd)
+int client_duplicate_high(int fd)
 {
 	struct rlimit limit = { FD_SETSIZE, FD_SETSIZE };
 	long top;
@@ -150,7 +150,7 @@ static int duplicate_high(int fd)
 
 int client_keep_fd(int fd)
 {
-	int high = duplicate_high(fd);
+	int high = client_duplicate_high(fd);
 
 	if (high >= 0) {
 		syscall(SYS_close, fd);
@@ -195,7 +195,7 @@ int client_vacate_fd(int fd)
 		return 0;
 	lock_connection(&saved);
 	for (size_t i = 0; i < ARRAY_SIZE(movable); i++) {
-		int moved = *movable[i] == fd ? duplicate_high(fd) : -1;
+		int moved = *movable[i] == fd ? client_duplicate_high(fd) : -1;
 
 		if (moved >= 0) {
 			mark_kept(moved, true);

@@ -14,6 +14,9 @@ bool client_has_connected(void);
 /* Returns once the daemon has released the files whose last descriptor this process has closed. */
 void client_sync(void);
 
+/* A copy of @fd with a number that the program is unlikely to want, or -1 and errno. */
+int client_duplicate_high(int fd);
+
 bool client_fd_is_kept(int fd);
 
 /* The lowest kept descriptor that is @first or more, or -1. */

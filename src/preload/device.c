@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <infiniband/verbs.h>
 #include <poll.h>
+#include <pthread.h>
 #include <rdma/ib_user_verbs.h>
 #include <rdma/rdma_user_cm.h>
 #include <rdma/rdma_user_ioctl.h>
@@ -198,28 +199,64 @@ static bool asks_for_event(const void *data, size_t size)
 	return header.cmd == RDMA_USER_CM_CMD_GET_EVENT;
 }
 
+struct held_file {
+	int fd;
+	uint64_t id;
+};
+
+static bool is_still_held(const struct held_file *held)
+{
+	uint64_t id;
+
+	return device_identify(held->fd, &id) && id == held->id;
+}
+
+/* The program may have closed every descriptor meanwhile, and taken the number for itself. */
+static void let_go(void *argument)
+{
+	const struct held_file *held = argument;
+
+	if (is_still_held(held))
+		syscall(SYS_close, held->fd);
+}
+
+/*
+ * In Linux a call holds its file, so it outlasts another thread's close(). rping ends that way.
+ * A copy of the descriptor does the same here, where there is room for one.
+ */
+static long make_call_holding_file(int fd, struct device_call *call)
+{
+	struct held_file held = { client_duplicate_high(fd), call->header.file };
+	long result;
+
+	if (held.fd < 0)
+		return errno == EBADF ? -EBADF : make_call(fd, call);
+	if (!is_still_held(&held)) {
+		syscall(SYS_close, held.fd);
+		return -EBADF;
+	}
+	pthread_cleanup_push(let_go, &held);
+	result = make_call(held.fd, call);
+	pthread_cleanup_pop(true);
+	return result;
+}
+
 static long get_cm_event(int fd, struct device_call *call)
 {
 	struct pollfd channel = { .fd = fd, .events = POLLIN };
-	uint64_t file = 0;
-	long result;
+	long flags = syscall(SYS_fcntl, fd, F_GETFL);
+
+	if (flags < 0)
+		return -errno;
+	if (!(flags & O_NONBLOCK))
+		return make_call_holding_file(fd, call);
 
 	/*
 	 * Progress loops ask for events between polls of a CQ. Were they to sleep on the daemon
 	 * there, libfabric would wake to a disconnection, and destroy the QP with the message that
 	 * came before it still unpolled.
 	 */
-	if (syscall(SYS_fcntl, fd, F_GETFL) & O_NONBLOCK)
-		return poll(&channel, 1, 0) == 0 ? -EAGAIN : make_call(fd, call);
-
-	/* In Linux a wait outlasts another thread's close(). rping ends that way, and relies on it.
-	 */
-	result = make_call(fd, call);
-	if (result >= 0 || result == -EINTR ||
-	    (device_identify(fd, &file) && file == call->header.file))
-		return result;
-	pause();
-	return -EINTR;
+	return poll(&channel, 1, 0) == 0 ? -EAGAIN : make_call(fd, call);
 }
 
 long client_write(int fd, const void *data, size_t size)

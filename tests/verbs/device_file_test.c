@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* Device files as descriptors: flags, waiting, signals, copies, limits and bad pointers. */
+#include <ctype.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <poll.h>
@@ -10,17 +11,22 @@
 #include <stdarg.h>
 #include <stdbool.h>
 #include <stdint.h>
+#include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
 #include <sys/select.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <sys/time.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include <arpa/inet.h>
 #include <cmocka.h>
+
+#include "fixture/fixture.h"
 
 #define RDMA_CM "/dev/infiniband/rdma_cm"
 #define ISSM "/dev/infiniband/issm0"
@@ -167,6 +173,98 @@ static void a_waiting_thread_holds_nobody_up(void **state)
 	assert_ptr_equal(result, &channel);
 }
 
+static _Atomic pid_t waiter;
+
+static void *name_self_and_wait(void *unused)
+{
+	waiter = gettid();
+	return wait_for_event(NULL);
+}
+
+/* Whether the waiter sleeps in the system call @number. It must not have ended. */
+static bool waiter_sleeps_in(long number)
+{
+	char path[64], text[32] = "";
+	FILE *file;
+
+	snprintf(path, sizeof(path), "/proc/self/task/%d/syscall", waiter);
+	file = fopen(path, "r");
+	assert_non_null(file);
+	assert_non_null(fgets(text, sizeof(text), file));
+	fclose(file);
+	return isdigit(text[0]) && strtol(text, NULL, 10) == number;
+}
+
+static void await_waiter_in(long number)
+{
+	struct patience patience = { 0 };
+
+	while (!waiter || !waiter_sleeps_in(number))
+		assert_true(keep_waiting(&patience));
+}
+
+/* With the daemon stopped, the thread gets as far as asking it for an event. */
+static pthread_t start_waiter(void)
+{
+	pthread_t thread;
+
+	waiter = 0;
+	assert_int_equal(pthread_create(&thread, NULL, name_self_and_wait, NULL), 0);
+	await_waiter_in(SYS_recvmsg);
+	return thread;
+}
+
+static int count_descriptors(void)
+{
+	int count = 0;
+
+	for (int fd = 0; fd < FD_SETSIZE; fd++)
+		count += fcntl(fd, F_GETFD) >= 0;
+	return count;
+}
+
+static void a_wait_outlasts_the_closing_of_its_file(void **state)
+{
+	int descriptors = count_descriptors();
+	pid_t daemon = stop_daemon();
+	pthread_t thread = start_waiter();
+	void *result;
+
+	syscall(SYS_close, channel);
+	kill(daemon, SIGCONT);
+	await_waiter_in(SYS_read);
+
+	pthread_cancel(thread);
+	pthread_join(thread, &result);
+	assert_ptr_equal(result, PTHREAD_CANCELED);
+	assert_int_equal(open_channel(state), 0);
+	assert_int_equal(count_descriptors(), descriptors);
+}
+
+static void a_wait_leaves_alone_the_next_file_to_have_its_number(void **state)
+{
+	pid_t daemon = stop_daemon();
+	int copy = dup(channel), ends[2];
+	pthread_t thread;
+	void *result;
+	char byte;
+
+	assert_int_equal(pipe2(ends, O_NONBLOCK), 0);
+	assert_int_equal(write(ends[1], "x", 1), 1);
+	thread = start_waiter();
+	dup2(ends[0], channel);
+	kill(daemon, SIGCONT);
+	await_waiter_in(SYS_read);
+
+	assert_int_equal(cause_event(copy), 0);
+	pthread_join(thread, &result);
+	assert_ptr_equal(result, &channel);
+	assert_int_equal(read(channel, &byte, 1), 1);
+	close(ends[0]);
+	close(ends[1]);
+	close(copy);
+}
+
 static void a_bad_pointer_is_a_fault_and_no_more(void **state)
 {
 	void *page = mmap(NULL, getpagesize(), PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
@@ -239,6 +337,8 @@ int main(void)
 		TEST(a_signal_interrupts_a_wait),
 		TEST(a_wait_restarts_if_asked_and_a_handler_may_make_calls),
 		TEST(a_waiting_thread_holds_nobody_up),
+		TEST(a_wait_outlasts_the_closing_of_its_file),
+		TEST(a_wait_leaves_alone_the_next_file_to_have_its_number),
 		TEST(a_bad_pointer_is_a_fault_and_no_more),
 		TEST(a_file_is_released_by_the_time_that_close_returns),
 		TEST(a_program_may_take_over_any_descriptor),
