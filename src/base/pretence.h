@@ -23,6 +23,8 @@
 #define DAPL_REGISTRY_NAME "softib-dat.conf"
 #define DAPL_REGISTRY_PATH "/proc/" DAPL_REGISTRY_NAME
 
+#define LOOPBACK_INTERFACE "lo"
+
 #define HOST_NAME_SIZE 256
 #define LINK_ADDRESS_SIZE 20 /* IP over InfiniBand's; Ethernet's is shorter */
 

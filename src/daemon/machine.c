@@ -7,6 +7,7 @@
 #include <sys/ioctl.h>
 #include <unistd.h>
 
+#include "base/pretence.h"
 #include "kernel/ucma/address.h"
 
 static bool find_interface(const struct in6_addr *address, char name[IF_NAMESIZE])
@@ -42,7 +43,7 @@ int machine_mtu(const struct in6_addr *address)
 {
 	bool is_loopback = IN6_IS_ADDR_V4MAPPED(address) &&
 			   ntohl(address->s6_addr32[3]) >> IN_CLASSA_NSHIFT == IN_LOOPBACKNET;
-	struct ifreq request = { .ifr_name = "lo" };
+	struct ifreq request = { .ifr_name = LOOPBACK_INTERFACE };
 	int result;
 	int fd;
 

@@ -17,6 +17,7 @@
 #include <unistd.h>
 
 #include "base/control.h"
+#include "base/pretence.h"
 #include "base/program.h"
 
 #define INTERFACE_LINKS "/sys/class/net"
@@ -70,7 +71,7 @@ static int become_owner_of_user_namespace(struct error *error)
 
 static int prepare_network(struct error *error)
 {
-	struct ifreq loopback = { .ifr_name = "lo", .ifr_flags = IFF_UP };
+	struct ifreq loopback = { .ifr_name = LOOPBACK_INTERFACE, .ifr_flags = IFF_UP };
 	const int fd = socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0);
 
 	if (ioctl(fd, SIOCSIFFLAGS, &loopback) < 0)

@@ -86,7 +86,6 @@ check_rails() {
 	local provider before
 
 	need dapltest
-	export DAPL_SCM_NETDEV=ib0
 	softib up
 	for provider in ofa-v2-ib0 ofa-v2-softib0-1; do
 		before=$(bytes_sent node1)

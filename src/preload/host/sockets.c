@@ -9,12 +9,11 @@
 #include <linux/netlink.h>
 #include <string.h>
 
+#include "base/pretence.h"
 #include "preload/host/interpose.h"
 #include "preload/host/names.h"
 #include "preload/host/netlink.h"
 #include "preload/host/path.h"
-
-#define LOOPBACK_INTERFACE "lo"
 
 union ip_address {
 	struct sockaddr generic;
