@@ -112,7 +112,10 @@ static void describe_cable(struct text *words, const struct picture *picture,
 		text_printf(words, ": %s", condition->fault);
 }
 
-/* Ends the opening tag of @element, and the element, with what a pointer over it shows. */
+/*
+ * Ends the opening tag of @element, and the element, with what a pointer over it shows. The search
+ * in html.c reads these titles, and the names of nodes.
+ */
 static void close_with_title(const struct picture *picture, const char *element,
 			     const struct survey_port *port, const struct survey_node *node)
 {
@@ -122,9 +125,13 @@ static void close_with_title(const struct picture *picture, const char *element,
 		describe_cable(&words, picture, port);
 	else
 		text_printf(&words, "%s", node->name);
-	if (node)
+	if (node) {
 		text_printf(&words, " (\"%s\", 0x%016" PRIx64 ", LID %u)", node->description,
 			    node->guid, port ? port->lid : node->ports[0].lid);
+		text_printf(picture->text, " data-name=\"");
+		text_append_xml(picture->text, node->name);
+		text_printf(picture->text, "\"");
+	}
 	text_printf(picture->text, "><title>");
 	text_append_xml(picture->text, text_string(&words));
 	text_printf(picture->text, "</title></%s>\n", element);
@@ -136,10 +143,11 @@ static const struct box *box_of(const struct picture *picture, const struct surv
 	return picture->layout.box_of_node[port->node->index];
 }
 
+/* A cable between two boxes. One from a switch to itself would be hidden behind it. */
 static bool is_trunk(const struct picture *picture, const struct survey_port *port)
 {
-	return port->peer && !is_host_port(port) && !is_host_port(port->peer) &&
-	       box_of(picture, port) && box_of(picture, port->peer);
+	return port->peer && port->peer->node != port->node && !is_host_port(port) &&
+	       !is_host_port(port->peer) && box_of(picture, port) && box_of(picture, port->peer);
 }
 
 /* Cables between the same two boxes lie side by side. */
