@@ -119,8 +119,8 @@ static bool may_lose_packets(const struct run *run)
 {
 	const struct sim_options *options = run->options;
 
-	return run->simulation->network->has_lossy_cable ||
-	       options->hoq_life <= PORT_HOQ_LIFE_MAX || run->is_lossy_ethernet;
+	return run->simulation->network->lossy_count || options->hoq_life <= PORT_HOQ_LIFE_MAX ||
+	       run->is_lossy_ethernet;
 }
 
 void connections_init(struct run *run)

@@ -1,9 +1,10 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 #include "sim/network.h"
 
+#include <stdlib.h>
 #include <string.h>
 
-#include "fabric/cable.h"
+#include "base/alloc.h"
 #include "fabric/command.h"
 #include "fabric/ethernet.h"
 #include "fabric/switch.h"
@@ -39,6 +40,24 @@ static int fail(struct fabric *fabric, const char *name, struct error *error)
 	return 0;
 }
 
+static void note_if_lossy(void *context, struct port *port)
+{
+	struct network *network = context;
+
+	if (!port_may_lose_packets(port))
+		return;
+	network->lossy_cables = grow_array(network->lossy_cables, network->lossy_count,
+					   &network->lossy_capacity, sizeof(struct lossy_cable));
+	network->lossy_cables[network->lossy_count++] =
+		(struct lossy_cable){ port->cable, port->cable->faults };
+}
+
+void network_restore_faults(const struct network *network)
+{
+	for (size_t i = 0; i < network->lossy_count; i++)
+		cable_set_faults(network->lossy_cables[i].cable, &network->lossy_cables[i].faults);
+}
+
 int network_create(struct network *network, const struct sim_options *options, struct error *error)
 {
 	*network = (struct network){ 0 };
@@ -54,6 +73,7 @@ int network_create(struct network *network, const struct sim_options *options, s
 	for (size_t i = 0; i < options->failure_count; i++)
 		if (fail(network->fabric, options->failures[i], error))
 			return -EINVAL;
+	network_visit_ports(network, note_if_lossy, network);
 	return sim_is_roce(options) ? 0 : mgmt_create(network->fabric, true, &network->mgmt, error);
 }
 
@@ -63,6 +83,7 @@ void network_destroy(struct network *network)
 		mgmt_destroy(network->mgmt);
 	if (network->fabric)
 		fabric_destroy(network->fabric);
+	free(network->lossy_cables);
 	journal_destroy(network->journal);
 	timers_destroy(&network->timers);
 }
@@ -99,7 +120,6 @@ static void configure_port(void *context, struct port *port)
 	const struct sim_options *options = configuration->options;
 	unsigned int last_input = port->node->kind == NODE_SWITCH ? port->node->port_count : 0;
 
-	configuration->network->has_lossy_cable |= port_may_lose_packets(port);
 	port->settings.hoq_life = options->hoq_life;
 	port->settings.vl_high_limit = options->high_limit;
 	if (options->congestion_control) {

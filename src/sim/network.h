@@ -2,21 +2,33 @@
 /* The fabric of a simulation: built, broken, routed and configured as the options say. */
 #pragma once
 
+#include "fabric/cable.h"
 #include "sim/options.h"
 
 struct workload;
+
+struct lossy_cable {
+	struct cable *cable;
+	struct cable_faults faults; /* as the options gave them */
+};
 
 struct network {
 	struct timers timers; /* they stand still: nothing changes during a run */
 	struct journal *journal;
 	struct fabric *fabric;
 	struct mgmt *mgmt;
-	bool has_lossy_cable;
+
+	struct lossy_cable *lossy_cables; /* one for each of their ends */
+	size_t lossy_count;
+	size_t lossy_capacity;
 };
 
 /* With the built-in subnet manager's routes. Call network_destroy() either way. */
 int network_create(struct network *network, const struct sim_options *options, struct error *error);
 void network_destroy(struct network *network);
+
+/* A run uses up a cable's drop=N. This is for the next run. */
+void network_restore_faults(const struct network *network);
 
 /* Sets the lanes, the lifetimes and the marking, and shortest routes if they are asked for. */
 void network_configure(struct network *network, const struct sim_options *options,

@@ -26,7 +26,7 @@ struct quantity format_time(double picoseconds);
 struct label flow_label(const struct workload *workload, size_t flow);
 struct label link_label(const struct port *port);
 
-/* "fat-tree:4, incast, virtual-cut-through" and so on. */
+/* "incast on fat-tree:4: 16 hosts, virtual-cut-through" and so on. */
 struct label simulation_label(const struct simulation *simulation);
 
 /* The numbers of all flows, slowest first; to be freed. */

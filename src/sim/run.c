@@ -21,9 +21,10 @@ void run_note_packet(struct run *run, uint32_t flow, uint32_t payload, uint32_t 
 	struct run_result *result = run->result;
 	uint64_t now = model_now(run->model);
 
+	/* What arrives at the first instant took its time on the link before that. */
 	if (!result->bytes)
 		run->steady.start = now;
-	else if (!run->steady.end)
+	else if (!run->steady.end && now > run->steady.start)
 		run->steady.wire_bytes += wire_bytes;
 	run->wire_bytes += wire_bytes;
 	result->bytes += payload;
@@ -184,16 +185,22 @@ static void collect_links(struct run *run)
 	      compare_wait_times);
 }
 
-/* Flows that are too short to have a steady state are taken whole. */
+static double share_of_senders(const struct run *run, uint64_t wire_bytes, uint64_t time)
+{
+	return gigabits_per_second(wire_bytes, time) * NS_PER_SECOND / run->sender_rate;
+}
+
+/*
+ * Flows that are too short to have a steady state are taken whole. Their time holds no packet, or
+ * so few that they seem to be more than the links carry.
+ */
 static double accepted_load(const struct run *run)
 {
 	uint64_t end = run->result->summary.end;
-	double rate = run->steady.wire_bytes
-			      ? gigabits_per_second(run->steady.wire_bytes,
-						    (run->steady.end ?: end) - run->steady.start)
-			      : gigabits_per_second(run->wire_bytes, end);
+	double steady = share_of_senders(run, run->steady.wire_bytes,
+					 (run->steady.end ?: end) - run->steady.start);
 
-	return rate * NS_PER_SECOND / run->sender_rate;
+	return steady > 0 && steady <= 1 ? steady : share_of_senders(run, run->wire_bytes, end);
 }
 
 static void summarise(struct run *run)
@@ -256,6 +263,7 @@ void simulation_run(struct simulation *simulation)
 
 	do {
 		simulation_clear(simulation);
+		network_restore_faults(simulation->network);
 		run_once(simulation,
 			 options->load_count ? options->loads[simulation->sweep_count] : 0);
 		simulation->sweep[simulation->sweep_count++] = simulation->last.summary;

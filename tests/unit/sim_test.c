@@ -231,6 +231,43 @@ static void every_byte_arrives_once(void **state)
 	}
 }
 
+/* However few packets arrive while all are sending, and however many of them at one instant. */
+static void no_more_is_accepted_than_the_links_carry(void **state)
+{
+	static const char *const patterns[] = { "permutation", "alltoall", "allreduce" };
+
+	for (size_t i = 0; i < ARRAY_SIZE(patterns); i++) {
+		for (unsigned int size = 100; size < 200000; size += size / 8) {
+			char *settings = xasprintf("pattern=%s size=%u", patterns[i], size);
+			struct sim_rig rig;
+			double load;
+
+			sim_rig_open(&rig, "star:5", settings);
+			load = sim_rig_run(&rig)->summary.accepted_load;
+			if (load <= 0 || load > 1.001)
+				fail_msg("%s: %g", settings, load);
+			sim_rig_close(&rig);
+			free(settings);
+		}
+	}
+}
+
+static void each_run_of_a_sweep_has_the_faults(void **state)
+{
+	static const char *const setups[] = {
+		"pattern=incast size=64K load=0.2,0.4,0.6 link=node2,drop=3",
+		"pattern=incast size=64K load=0.2,0.4,0.6 link=node2,drop=3 link-layer=roce",
+	};
+	struct sim_rig rig;
+
+	for (size_t i = 0; i < ARRAY_SIZE(setups); i++) {
+		sim_rig_open(&rig, "star:2", setups[i]);
+		assert_int_equal(sim_rig_run(&rig)->drops, 1);
+		assert_int_equal(rig.simulation.sweep_count, 3);
+		sim_rig_close(&rig);
+	}
+}
+
 static void percentiles_are_near_the_true_ones(void **state)
 {
 	for (uint64_t unit = 1; unit < 1ULL << 50; unit = unit * 37 + 1) {
@@ -258,6 +295,8 @@ int main(void)
 		cmocka_unit_test(a_wrong_dump_is_refused),
 		cmocka_unit_test(the_router_agrees_with_the_fabric),
 		cmocka_unit_test(every_byte_arrives_once),
+		cmocka_unit_test(no_more_is_accepted_than_the_links_carry),
+		cmocka_unit_test(each_run_of_a_sweep_has_the_faults),
 		cmocka_unit_test(percentiles_are_near_the_true_ones),
 	};
 
