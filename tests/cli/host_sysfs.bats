@@ -47,6 +47,18 @@ stock_programs_find_the_adapter() {
 	[[ $output == "" ]]
 }
 
+@test "to a walk through the fabric's directory, the tree is plain files" {
+	softib up
+	on node1 ibv_devices
+	expected=$(find "$SOFTIB_FABRIC" -printf '%y %p\n' | sort)
+	run -0 on node1 find "$SOFTIB_FABRIC" -printf '%y %p\n'
+	[[ $(sort <<<"$output") == "$expected" ]]
+	run -0 on node1 find "$PORT" "$SOFTIB_FABRIC" /dev/infiniband -name uverbs0 -printf '%M\n'
+	[[ ${lines[-1]} == crw-rw-rw- ]]
+	run -0 on node1 tar -cf tree.tar "$SOFTIB_FABRIC"
+	run -1 grep /net/lo <(tar -tf tree.tar)
+}
+
 @test "the machine's own entries are listed as before" {
 	softib up
 	run -0 on node1 ls --ignore 'infiniband*' /sys/class /dev

@@ -15,7 +15,9 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <sys/sysmacros.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -88,6 +90,62 @@ static void nothing_can_be_written_or_created(void **state)
 	assert_int_equal(errno, EACCES);
 	assert_null(fopen(DEVICE "/node_guid", "r+"));
 	assert_int_equal(errno, EACCES);
+	assert_null(fopen(DEVICE "/new", "a"));
+	assert_int_equal(errno, EACCES);
+	assert_int_equal(open(DEVICE "/new", O_WRONLY), -1);
+	assert_int_equal(errno, ENOENT);
+	assert_null(fopen(DEVICE "/new", "r+"));
+	assert_int_equal(errno, ENOENT);
+}
+
+static void name_descriptor(char link[PATH_MAX], int fd)
+{
+	snprintf(link, PATH_MAX, "/proc/self/fd/%d", fd);
+}
+
+/* Callers try again with more room only if the buffer came back full. */
+static void a_link_into_the_tree_fills_a_buffer_of_any_size(void **state)
+{
+	static const char expected[] = PCI_DEVICE "/infiniband/softib0/ports/1/state";
+	const int fd = open(expected, O_RDONLY);
+	char target[PATH_MAX];
+	char link[PATH_MAX];
+
+	name_descriptor(link, fd);
+	for (size_t size = 1; size <= sizeof(target); size++) {
+		const size_t length = MIN(size, strlen(expected));
+
+		assert_int_equal(readlink(link, target, size), length);
+		assert_memory_equal(target, expected, length);
+		assert_int_equal(readlinkat(AT_FDCWD, link, target, size), length);
+		assert_memory_equal(target, expected, length);
+	}
+	close(fd);
+}
+
+/* The file system may give a replaced attribute's inode to any new file. Here a move does that. */
+static void a_file_with_a_closed_attributes_descriptor_and_inode_is_left_alone(void **state)
+{
+	const int fd = open(DEVICE "/hca_type", O_RDONLY);
+	char real[PATH_MAX] = "";
+	char link[PATH_MAX];
+	char own[PATH_MAX];
+	char text[4] = "";
+
+	name_descriptor(link, fd);
+	assert_return_code(syscall(SYS_readlinkat, AT_FDCWD, link, real, sizeof(real) - 1), errno);
+	close(fd);
+	snprintf(own, sizeof(own), "%s/own", getenv("SOFTIB_FABRIC"));
+	assert_return_code(rename(real, own), errno);
+	assert_return_code(chmod(own, S_IRUSR | S_IWUSR), errno);
+	close(creat(real, S_IRUSR));
+
+	assert_int_equal(open(own, O_RDWR | O_TRUNC), fd);
+	assert_return_code(unlink(own), errno);
+	assert_int_equal(write(fd, "own", 3), 3);
+	assert_int_equal(pread(fd, text, 3, 0), 3);
+	assert_string_equal(text, "own");
+	close(fd);
 }
 
 static void an_unused_gid_has_no_type(void **state)
@@ -229,6 +287,9 @@ int main(void)
 		cmocka_unit_test(paths_lead_in_and_out_as_the_kernel_walks_them),
 		cmocka_unit_test(relative_paths_work_from_the_machines_directories_and_the_nodes),
 		cmocka_unit_test(nothing_can_be_written_or_created),
+		cmocka_unit_test(a_link_into_the_tree_fills_a_buffer_of_any_size),
+		cmocka_unit_test(
+			a_file_with_a_closed_attributes_descriptor_and_inode_is_left_alone),
 		cmocka_unit_test(an_unused_gid_has_no_type),
 		cmocka_unit_test(device_files_are_character_devices_however_asked),
 		cmocka_unit_test(listings_have_the_machines_entries_and_the_nodes_once_each),

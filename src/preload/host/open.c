@@ -17,12 +17,13 @@ int __open_2(const char *path, int flags);
 int __openat_2(int dirfd, const char *path, int flags);
 
 /* Why Linux would refuse to open this pretended file, as a negative errno; or 0. */
-static int check_pretended(const struct redirect *redirect, bool writing)
+static int check_pretended(const struct redirect *redirect, int flags)
 {
+	const bool writing = (flags & O_ACCMODE) != O_RDONLY || (flags & (O_CREAT | O_TRUNC));
 	struct stat status;
 
 	if (syscall(SYS_newfstatat, AT_FDCWD, redirect->real, &status, 0) != 0)
-		return writing ? -EACCES : -errno;
+		return errno == ENOENT && (flags & O_CREAT) ? -EACCES : -errno;
 	if (S_ISDIR(status.st_mode)) {
 		path_note_visit();
 		return 0;
@@ -36,19 +37,18 @@ static int check_pretended(const struct redirect *redirect, bool writing)
 static int open_pretended(const struct redirect *redirect, int flags)
 {
 	const char *device = path_device_name(redirect);
-	const bool writing = (flags & O_ACCMODE) != O_RDONLY || (flags & (O_CREAT | O_TRUNC));
 
 	if (device && !(flags & (O_PATH | O_DIRECTORY)))
 		return (int)libc_result(client_open_device(device, flags));
 
-	const int error = check_pretended(redirect, writing);
+	const int error = check_pretended(redirect, flags);
 
 	if (error && !(flags & (O_PATH | O_DIRECTORY)))
 		return (int)libc_result(error);
 
 	const int fd = NEXT(openat)(AT_FDCWD, redirect->real, flags & ~O_CREAT, 0);
 
-	reread_remember(fd, redirect->pretended);
+	reread_remember(fd);
 	return fd;
 }
 
@@ -119,19 +119,26 @@ INTERPOSER int __openat_2(int dirfd, const char *path, int flags)
 }
 ALSO_NAMED(__openat64_2, __openat_2);
 
+static int flags_of_mode(const char *mode)
+{
+	if (mode[0] != 'r')
+		return O_WRONLY | O_CREAT;
+	return strchr(mode, '+') ? O_RDWR : O_RDONLY;
+}
+
 /* Redirects *@path for a stream. False, with errno set, if it may not be opened. */
 static bool redirect_stream(struct redirect *redirect, const char **path, const char *mode)
 {
 	*path = path_redirect(redirect, AT_FDCWD, *path, 0);
 	if (!redirect->pretended)
 		return true;
-	return libc_result(check_pretended(redirect, mode[0] != 'r' || strchr(mode, '+'))) == 0;
+	return libc_result(check_pretended(redirect, flags_of_mode(mode))) == 0;
 }
 
 static FILE *finish_stream(const struct redirect *redirect, FILE *stream)
 {
 	if (stream && redirect->pretended)
-		reread_remember(fileno(stream), redirect->pretended);
+		reread_remember(fileno(stream));
 	return stream;
 }
 

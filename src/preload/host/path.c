@@ -13,6 +13,7 @@
 
 #define MAX_LINKS_FOLLOWED 40
 #define DEVICE_DIRECTORY "/dev/infiniband/"
+#define DELETED_SUFFIX " (deleted)"
 #define TREE_MARK "/" FABRIC_FILES "/" HOST_TREES_DIRECTORY "/"
 
 /* With no daemon to say where the tree is, the node has no adapters: nothing is below this. */
@@ -25,6 +26,12 @@ enum visit_state {
 };
 
 static _Atomic enum visit_state visit_state;
+
+/*
+ * This thread last entered the tree from the fabric's own directory, as "find /tmp" does. To such a
+ * walker these are plain files, and ".." must lead back the way that it came.
+ */
+static __thread bool came_by_real_path;
 
 /* Every writer stores the same bytes, and the length publishes them. */
 static char tree_root[REDIRECT_SIZE / 2];
@@ -185,6 +192,7 @@ size_t path_hidden_prefix(const char *path, size_t length)
 void path_note_visit(void)
 {
 	visit_state = VISIT_SOME;
+	came_by_real_path = false;
 }
 
 bool path_tree_was_visited(void)
@@ -205,20 +213,20 @@ static long read_link(const char *path, char target[REDIRECT_SIZE])
 	return length;
 }
 
-/* The real path of the directory that @dirfd stands for. Signal handlers may not call printf. */
-static bool find_directory(int dirfd, char path[REDIRECT_SIZE])
+/* The real path of what @fd, or AT_FDCWD, stands for. Signal handlers may not call printf. */
+static bool find_real_path(int fd, char path[REDIRECT_SIZE])
 {
 	static const char prefix[] = "/proc/thread-self/fd/";
 	char link[sizeof(prefix) + sizeof("2147483647")];
 	char *start = link + sizeof(link) - 1;
 
-	if (dirfd < 0)
-		return dirfd == AT_FDCWD && syscall(SYS_getcwd, path, REDIRECT_SIZE) > 0 &&
+	if (fd < 0)
+		return fd == AT_FDCWD && syscall(SYS_getcwd, path, REDIRECT_SIZE) > 0 &&
 		       path[0] == '/';
 	*start = '\0';
 	do
-		*--start = (char)('0' + dirfd % 10);
-	while (dirfd /= 10);
+		*--start = (char)('0' + fd % 10);
+	while (fd /= 10);
 	start = memcpy(start - (sizeof(prefix) - 1), prefix, sizeof(prefix) - 1);
 	return read_link(start, path) > 0 && path[0] == '/';
 }
@@ -231,6 +239,18 @@ static bool strip_root(char *path)
 
 	memmove(path, path + prefix, length - prefix + 1);
 	return prefix != 0;
+}
+
+bool path_of_descriptor(int fd, char pretended[REDIRECT_SIZE])
+{
+	if (!find_real_path(fd, pretended) || !strip_root(pretended))
+		return false;
+
+	char *suffix = strstr(pretended, DELETED_SUFFIX);
+
+	if (suffix)
+		*suffix = '\0';
+	return true;
 }
 
 /*
@@ -332,9 +352,12 @@ static bool walk_path(struct walk *walk, unsigned int flags, struct redirect *sc
 /* Starts a relative walk at @dirfd. False if the walk cannot come near the tree. */
 static bool start_walk(struct walk *walk, int dirfd, const char *path)
 {
-	if (!find_directory(dirfd, walk->done))
+	if (!find_real_path(dirfd, walk->done))
 		return false;
 	if (strip_root(walk->done)) {
+		came_by_real_path |= !is_pretended(walk->done);
+		if (came_by_real_path)
+			return false;
 		path_note_visit();
 		walk->touched_tree = true;
 		walk->tree_is_fresh = true;
@@ -378,7 +401,7 @@ static __attribute__((noinline)) void check_starting_directory(void)
 	enum visit_state unknown = VISIT_UNKNOWN;
 	char path[REDIRECT_SIZE];
 
-	if (find_directory(AT_FDCWD, path) && strstr(path, TREE_MARK))
+	if (find_real_path(AT_FDCWD, path) && strstr(path, TREE_MARK))
 		path_note_visit();
 	else
 		atomic_compare_exchange_strong(&visit_state, &unknown, VISIT_NEVER);

@@ -24,6 +24,28 @@ static ssize_t show_target(char *target, ssize_t length)
 	return length - (ssize_t)prefix;
 }
 
+/* For a @target that filled its buffer. Were it only shortened, it would pass for the whole. */
+static __attribute__((noinline)) ssize_t show_cut_target(int dirfd, const char *path, char *target,
+							 ssize_t size)
+{
+	char whole[REDIRECT_SIZE];
+	const ssize_t length = NEXT(readlinkat)(dirfd, path, whole, sizeof(whole));
+	const ssize_t shown = show_target(whole, length);
+
+	if (shown == length)
+		return size;
+	memcpy(target, whole, MIN(shown, size));
+	return MIN(shown, size);
+}
+
+/* Takes the @length that reading the link at @path into @size bytes gave. */
+static ssize_t show_link(int dirfd, const char *path, char *target, size_t size, ssize_t length)
+{
+	if (length > 0 && (size_t)length == size && target[0] == '/')
+		return show_cut_target(dirfd, path, target, length);
+	return show_target(target, length);
+}
+
 static char *show_path(char *path)
 {
 	if (path)
@@ -36,7 +58,7 @@ INTERPOSER ssize_t readlinkat(int dirfd, const char *path, char *target, size_t 
 	struct redirect redirect;
 
 	path = path_redirect(&redirect, dirfd, path, PATH_NOFOLLOW);
-	return show_target(target, NEXT(readlinkat)(dirfd, path, target, size));
+	return show_link(dirfd, path, target, size, NEXT(readlinkat)(dirfd, path, target, size));
 }
 
 INTERPOSER ssize_t readlink(const char *path, char *target, size_t size)
@@ -44,7 +66,7 @@ INTERPOSER ssize_t readlink(const char *path, char *target, size_t size)
 	struct redirect redirect;
 
 	path = path_redirect(&redirect, AT_FDCWD, path, PATH_NOFOLLOW);
-	return show_target(target, NEXT(readlink)(path, target, size));
+	return show_link(AT_FDCWD, path, target, size, NEXT(readlink)(path, target, size));
 }
 
 INTERPOSER ssize_t __readlinkat_chk(int dirfd, const char *path, char *target, size_t size,

@@ -3,10 +3,9 @@
 #include "preload/host/reread.h"
 
 #include <fcntl.h>
+#include <stdatomic.h>
 #include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
-#include <sys/select.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -16,40 +15,32 @@
 /* What programs built with _FORTIFY_SOURCE call. @room is the real size of the buffer. */
 ssize_t __pread_chk(int fd, void *data, size_t size, off_t offset, size_t room);
 
-/* By descriptor. close() is not watched: an entry holds while its descriptor has its file. */
-static struct attribute {
-	char *path;
-	dev_t device;
-	ino_t inode;
-} attributes[FD_SETSIZE];
+#define MAX_DESCRIPTORS 65536
 
-static struct attribute identify(int fd, char *path)
+/*
+ * By descriptor. close() is not watched, so this is only a hint. Nor would an inode number be
+ * proof: that of a file which the daemon has replaced may go to the program's next.
+ */
+static atomic_bool may_be_attribute[MAX_DESCRIPTORS];
+
+void reread_remember(int fd)
 {
-	struct stat status = { 0 };
-
-	syscall(SYS_fstat, fd, &status);
-	return (struct attribute){ path, status.st_dev,
-				   S_ISREG(status.st_mode) ? status.st_ino : 0 };
+	if (fd >= 0 && fd < MAX_DESCRIPTORS)
+		may_be_attribute[fd] = true;
 }
 
-void reread_remember(int fd, const char *path)
+static __attribute__((noinline)) void reopen(int fd)
 {
-	if (fd < 0 || fd >= FD_SETSIZE)
-		return;
-	free(attributes[fd].path);
-	attributes[fd] = identify(fd, strdup(path));
-}
-
-static __attribute__((noinline)) void reopen(int fd, struct attribute *attribute)
-{
-	const struct attribute now = identify(fd, NULL);
+	char pretended[REDIRECT_SIZE];
 	char real[REDIRECT_SIZE];
+	struct stat status;
 
-	if (now.inode != attribute->inode || now.device != attribute->device) {
-		attribute->inode = 0;
+	if (syscall(SYS_fstat, fd, &status) != 0 || !S_ISREG(status.st_mode) ||
+	    !path_of_descriptor(fd, pretended)) {
+		may_be_attribute[fd] = false;
 		return;
 	}
-	path_in_tree(real, attribute->path);
+	path_in_tree(real, pretended);
 
 	const int fresh = (int)syscall(SYS_openat, AT_FDCWD, real, O_RDONLY | O_CLOEXEC);
 	const int flags = fcntl(fd, F_GETFD) & FD_CLOEXEC ? O_CLOEXEC : 0;
@@ -59,18 +50,17 @@ static __attribute__((noinline)) void reopen(int fd, struct attribute *attribute
 	syscall(SYS_lseek, fresh, syscall(SYS_lseek, fd, 0, SEEK_CUR), SEEK_SET);
 	syscall(SYS_dup3, fresh, fd, flags);
 	syscall(SYS_close, fresh);
-	*attribute = identify(fd, attribute->path);
 }
 
 static void refresh(int fd, off_t offset, int whence)
 {
-	if (offset != 0 || whence != SEEK_SET || fd < 0 || fd >= FD_SETSIZE ||
-	    likely(!attributes[fd].inode || !attributes[fd].path))
+	if (offset != 0 || whence != SEEK_SET || fd < 0 || fd >= MAX_DESCRIPTORS ||
+	    likely(!may_be_attribute[fd]))
 		return;
 
 	const int saved_errno = errno;
 
-	reopen(fd, &attributes[fd]);
+	reopen(fd);
 	errno = saved_errno;
 }
 

@@ -2,5 +2,5 @@
 /* Linux computes an attribute anew when it is read from the start, so monitors keep it open. */
 #pragma once
 
-/* @fd has just been opened on the pretended file @path. A negative @fd is ignored. */
-void reread_remember(int fd, const char *path);
+/* @fd has just been opened on a pretended file. A negative @fd is ignored. */
+void reread_remember(int fd);
