@@ -15,7 +15,12 @@
 #include <netdb.h>
 #include <netpacket/packet.h>
 #include <poll.h>
+#include <pthread.h>
 #include <rdma/rdma_netlink.h>
+#include <sched.h>
+#include <stdatomic.h>
+#include <stdbool.h>
+#include <stdio.h>
 #include <string.h>
 #include <sys/ioctl.h>
 #include <unistd.h>
@@ -173,6 +178,52 @@ static void netlink_sockets_can_be_polled_and_peeked(void **state)
 	close(rdma);
 }
 
+static atomic_int listener_tid;
+
+static void *receive_one_header(void *fd)
+{
+	static struct nlmsghdr header;
+
+	listener_tid = gettid();
+	return recv(*(int *)fd, &header, sizeof(header), 0) == sizeof(header) ? &header : NULL;
+}
+
+static bool is_asleep(pid_t tid)
+{
+	char path[64];
+	char state = 0;
+
+	snprintf(path, sizeof(path), "/proc/self/task/%d/stat", tid);
+
+	FILE *file = fopen(path, "re");
+
+	assert_non_null(file);
+	assert_int_equal(fscanf(file, "%*s %*s %c", &state), 1);
+	fclose(file);
+	return state == 'S';
+}
+
+static void a_thread_that_waits_on_netlink_gets_the_reply_to_anothers_request(void **state)
+{
+	const struct nlmsghdr request = {
+		.nlmsg_len = sizeof(request),
+		.nlmsg_type = RDMA_NL_GET_TYPE(RDMA_NL_NLDEV, RDMA_NLDEV_CMD_GET),
+		.nlmsg_flags = NLM_F_REQUEST | NLM_F_DUMP,
+	};
+	int fd = socket(AF_NETLINK, SOCK_RAW, NETLINK_RDMA);
+	pthread_t listener;
+	void *reply;
+
+	assert_int_equal(pthread_create(&listener, NULL, receive_one_header, &fd), 0);
+	while (!listener_tid || !is_asleep(listener_tid))
+		sched_yield();
+	assert_int_equal(send(fd, &request, sizeof(request), 0), sizeof(request));
+	assert_int_equal(pthread_join(listener, &reply), 0);
+	assert_non_null(reply);
+	assert_int_equal(((struct nlmsghdr *)reply)->nlmsg_type, request.nlmsg_type);
+	close(fd);
+}
+
 static void a_netlink_sockets_number_can_be_used_again(void **state)
 {
 	const int fd = socket(AF_NETLINK, SOCK_RAW, NETLINK_RDMA);
@@ -215,6 +266,33 @@ static void nodes_resolve_both_ways(void **state)
 	assert_int_equal(gethostbyname_r("node3", &entry, buffer, 8, &result, &error), ERANGE);
 	assert_int_equal(gethostbyname_r("node3", &entry, buffer + 1, 512, &result, &error), 0);
 	assert_string_equal(result->h_name, "node3");
+}
+
+static void assert_entry(const struct hostent *entry, const char *name, const char *address)
+{
+	assert_non_null(entry);
+	assert_string_equal(entry->h_name, name);
+	assert_string_equal(inet_ntoa(*(struct in_addr *)entry->h_addr), address);
+}
+
+static void one_answer_can_be_the_next_question(void **state)
+{
+	const struct hostent *by_name = gethostbyname("node2");
+	struct hostent *found = gethostbyaddr(by_name->h_addr, by_name->h_length, AF_INET);
+	struct hostent entry;
+	char buffer[1024];
+	int error;
+
+	assert_entry(found, "node2", NODE2_IPV4);
+	assert_entry(gethostbyaddr(found->h_addr, found->h_length, AF_INET), "node2", NODE2_IPV4);
+	assert_entry(gethostbyname2("node1", AF_INET), "node1", NODE1_IPV4);
+	assert_entry(by_name, "node2", NODE2_IPV4);
+	assert_entry(found, "node2", NODE2_IPV4);
+
+	gethostbyname_r("node2", &entry, buffer, sizeof(buffer), &found, &error);
+	gethostbyaddr_r(entry.h_addr, entry.h_length, AF_INET, &entry, buffer, sizeof(buffer),
+			&found, &error);
+	assert_entry(found, "node2", NODE2_IPV4);
 }
 
 static void connect_to_node2(int family, const char *client_address, const char *server_address)
@@ -266,8 +344,10 @@ int main(void)
 		cmocka_unit_test(ioctls_describe_an_interface),
 		cmocka_unit_test(the_first_interface_after_loopback_is_the_nodes),
 		cmocka_unit_test(netlink_sockets_can_be_polled_and_peeked),
+		cmocka_unit_test(a_thread_that_waits_on_netlink_gets_the_reply_to_anothers_request),
 		cmocka_unit_test(a_netlink_sockets_number_can_be_used_again),
 		cmocka_unit_test(nodes_resolve_both_ways),
+		cmocka_unit_test(one_answer_can_be_the_next_question),
 		cmocka_unit_test(a_connection_comes_from_the_callers_node),
 		cmocka_unit_test(so_does_one_over_ipv6),
 	};

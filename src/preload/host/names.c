@@ -134,10 +134,13 @@ struct entry_storage {
 	char name[HOST_NAME_SIZE];
 };
 
+/* @address may lie in @storage, as part of an earlier answer. */
 static struct hostent *fill_entry(struct hostent *entry, struct entry_storage *storage,
 				  const char *name, int family, const void *address)
 {
-	*storage = (struct entry_storage){ .addresses = { (char *)&storage->address } };
+	storage->addresses[0] = (char *)&storage->address;
+	storage->addresses[1] = NULL;
+	storage->aliases[0] = NULL;
 	*entry = (struct hostent){
 		.h_name = memcpy(storage->name, name, sizeof(storage->name)),
 		.h_aliases = storage->aliases,
@@ -145,20 +148,17 @@ static struct hostent *fill_entry(struct hostent *entry, struct entry_storage *s
 		.h_length = family == AF_INET6 ? sizeof(struct in6_addr) : sizeof(struct in_addr),
 		.h_addr_list = storage->addresses,
 	};
-	memcpy(&storage->address, address, entry->h_length);
+	memmove(&storage->address, address, entry->h_length);
 	return entry;
 }
 
-/* For the calls that are not reentrant. */
-static struct hostent *shared_entry(const char *name, int family, const void *address)
-{
-	static struct entry_storage storage;
-	static struct hostent entry;
+/* As in glibc, each call that is not reentrant has its own, and leaves the others' alone. */
+struct static_entry {
+	struct hostent entry;
+	struct entry_storage storage;
+};
 
-	return fill_entry(&entry, &storage, name, family, address);
-}
-
-/* For those that are. */
+/* For the calls that are reentrant. */
 static int private_entry(const char *name, int family, const void *address, struct hostent *entry,
 			 char *buffer, size_t size, struct hostent **found, int *error)
 {
@@ -177,34 +177,37 @@ static int private_entry(const char *name, int family, const void *address, stru
 
 INTERPOSER struct hostent *gethostbyname(const char *name)
 {
+	static struct static_entry answer;
 	struct host_record record;
 
 	if (!find_name(name, &record))
 		return NEXT(gethostbyname)(name);
-	return shared_entry(record.name, AF_INET, &record.ipv4);
+	return fill_entry(&answer.entry, &answer.storage, record.name, AF_INET, &record.ipv4);
 }
 
-/* "getent hosts" asks this for IPv6 first, and scripts need the address that any program can use.
- */
+/* "getent hosts" asks this for IPv6 first, and scripts need an address that all can use. */
 INTERPOSER struct hostent *gethostbyname2(const char *name, int family)
 {
+	static struct static_entry answer;
 	struct host_record record;
 
 	if (!find_name(name, &record))
 		return NEXT(gethostbyname2)(name, family);
 	if (family == AF_INET)
-		return shared_entry(record.name, family, &record.ipv4);
+		return fill_entry(&answer.entry, &answer.storage, record.name, family,
+				  &record.ipv4);
 	h_errno = NO_DATA;
 	return NULL;
 }
 
 INTERPOSER struct hostent *gethostbyaddr(const void *address, socklen_t size, int family)
 {
+	static struct static_entry answer;
 	struct host_record record;
 
 	if (!find_address(address, size, family, &record))
 		return NEXT(gethostbyaddr)(address, size, family);
-	return shared_entry(record.name, family, address);
+	return fill_entry(&answer.entry, &answer.storage, record.name, family, address);
 }
 
 INTERPOSER int gethostbyname_r(const char *name, struct hostent *entry, char *buffer, size_t size,

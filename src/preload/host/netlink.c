@@ -412,6 +412,11 @@ static bool receive(int fd, struct msghdr *header, int flags, ssize_t *result)
 
 	if (likely(!entry))
 		return false;
+
+	/* Any waiting is done here, or the token for another thread's request would be read. */
+	*result = NEXT(recv)(fd, NULL, 0, flags | MSG_PEEK);
+	if (*result < 0)
+		return true;
 	lock_sockets();
 
 	const bool ours = entry->waiting.size && read_token(fd, MSG_PEEK);
