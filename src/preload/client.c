@@ -18,6 +18,7 @@
 
 #include "base/compiler.h"
 #include "preload/connection.h"
+#include "preload/signals.h"
 
 /* Kept descriptors start this far below the usual limit. Higher ones would bloat every fork. */
 #define KEPT_FD_ROOM 64
@@ -166,23 +167,17 @@ void client_close_fd(int fd)
 	syscall(SYS_close, fd);
 }
 
-/* A system call is atomic to signal handlers, and these may well call verbs as they clean up. */
+/* Signal handlers may well call verbs as they clean up. */
 static void lock_connection(sigset_t *saved)
 {
-	sigset_t blocked;
-
-	sigfillset(&blocked);
-	sigdelset(&blocked, SIGSEGV);
-	sigdelset(&blocked, SIGBUS);
-	sigdelset(&blocked, SIGSYS);
-	pthread_sigmask(SIG_BLOCK, &blocked, saved);
+	signals_hold(saved);
 	pthread_mutex_lock(&connection.lock);
 }
 
 static void unlock_connection(const sigset_t *saved)
 {
 	pthread_mutex_unlock(&connection.lock);
-	pthread_sigmask(SIG_SETMASK, saved, NULL);
+	signals_release(saved);
 }
 
 int client_vacate_fd(int fd)

@@ -181,12 +181,43 @@ static void a_blocked_read(const void *unused)
 		assert_int_equal(load_word(specimen.memory + round * COUNTER_SPACING), round + 1);
 }
 
+/* NOLINTBEGIN(bugprone-signal-handler,cert-sig30-c): calling it from a handler is under test */
+static void protect_unregistered_page(int signal)
+{
+	mprotect(specimen.memory - page_size(), page_size(), PROT_READ);
+	sweeps++;
+}
+/* NOLINTEND(bugprone-signal-handler,cert-sig30-c) */
+
+/* With many regions, the stand-in for mprotect() spends most of its time looking through them. */
+static void a_handler_that_protects_memory(const void *unused)
+{
+	const struct itimerval often = { { 0, 500 }, { 0, 500 } };
+	pthread_t thread;
+
+	specimen_open_plain(&specimen);
+	for (int i = 0; i < 10 * ROUNDS; i++)
+		register_memory(specimen.server.pd, specimen.memory, page_size(), FULL_ACCESS);
+	should_stop = true;
+	assert_int_equal(pthread_create(&thread, NULL, count_until_stopped, NULL), 0);
+	assert_int_equal(pthread_join(thread, NULL), 0);
+
+	signal(SIGALRM, protect_unregistered_page);
+	assert_return_code(setitimer(ITIMER_REAL, &often, NULL), errno);
+	while (sweeps < 10UL * ROUNDS)
+		assert_return_code(mprotect(specimen.memory - page_size(), page_size(), PROT_READ),
+				   errno);
+	signal(SIGALRM, SIG_IGN);
+	expect_coherent(&specimen);
+}
+
 static const struct scenario writers[] = {
 	{ "a signal handler", a_signal_handler },
 	{ "a POSIX thread", another_thread, start_posix_thread },
 	{ "a C11 thread", another_thread, start_c11_thread },
 	{ "a timer's thread", another_thread, start_timer_thread },
 	{ "a blocked read", a_blocked_read },
+	{ "a handler that protects memory", a_handler_that_protects_memory },
 };
 
 /* The start of the buffers in the tests with a peer. */

@@ -8,14 +8,34 @@
 
 #include "preload/provider/adopt/adopt.h"
 #include "preload/provider/internal.h"
+#include "preload/signals.h"
 
 /* Those that make a region a target, of receives and reads too. */
 #define PEER_ACCESS (IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_READ | IBV_ACCESS_MW_BIND)
 
 static struct lock lock;
+static sigset_t holders_signals;
 static struct list regions = { &regions, &regions };
 static struct list untried = { &untried, &untried };
 atomic_uint watch_region_count;
+
+/* A signal handler may call munmap() or mprotect(), and must not find its own thread in here. */
+static void lock_regions(void)
+{
+	sigset_t saved;
+
+	signals_hold(&saved);
+	lock_take(&lock);
+	holders_signals = saved;
+}
+
+static void unlock_regions(void)
+{
+	sigset_t saved = holders_signals;
+
+	lock_release(&lock);
+	signals_release(&saved);
+}
 
 static void offer_for_adoption(struct user_mr *region)
 {
@@ -38,18 +58,18 @@ void watch_region(struct user_mr *region, void *address, size_t length)
 	region->range = (struct range){ (uintptr_t)address, (uintptr_t)address + length };
 	region->may_fault = false;
 	adoptions_end_stale(region->range);
-	lock_take(&lock);
+	lock_regions();
 	list_append(&regions, &region->link);
 	offer_for_adoption(region);
 	watch_region_count++;
-	lock_release(&lock);
+	unlock_regions();
 }
 
 void unwatch_region(struct user_mr *region)
 {
-	lock_take(&lock);
+	lock_regions();
 	forget(region);
-	lock_release(&lock);
+	unlock_regions();
 	adoptions_end_unneeded(region->range);
 }
 
@@ -59,11 +79,11 @@ static void forget_context(struct ibv_context *context)
 	struct user_mr *following;
 	struct user_mr *region;
 
-	lock_take(&lock);
+	lock_regions();
 	list_for_each_safe(region, following, &regions, link)
 		if (!context || region->mr.context == context)
 			forget(region);
-	lock_release(&lock);
+	unlock_regions();
 }
 
 void unwatch_context(struct ibv_context *context)
@@ -85,7 +105,7 @@ void watch_note_loss(struct range range)
 
 	if (likely(!watch_region_count))
 		return;
-	lock_take(&lock);
+	lock_regions();
 	list_for_each(region, &regions, link) {
 		struct shared_key *entry = arena_key(&region->attachment->arena, region->mr.lkey);
 
@@ -97,7 +117,7 @@ void watch_note_loss(struct range range)
 		    !atomic_exchange(&entry->may_fault, true))
 			atomic_fetch_add(&region->attachment->arena.tables->memory_epoch, 1);
 	}
-	lock_release(&lock);
+	unlock_regions();
 	adoptions_end(range, ADOPTION_ANY);
 }
 
@@ -105,11 +125,11 @@ bool watch_covers(struct range range)
 {
 	struct user_mr *region;
 
-	lock_take(&lock);
+	lock_regions();
 	list_for_each(region, &regions, link)
 		if (region->range.start <= range.start && range.end <= region->range.end)
 			break;
-	lock_release(&lock);
+	unlock_regions();
 	return region != NULL;
 }
 
@@ -117,11 +137,11 @@ void watch_reconsider(struct range range)
 {
 	struct user_mr *region;
 
-	lock_take(&lock);
+	lock_regions();
 	list_for_each(region, &regions, link)
 		if (ranges_overlap(region->range, range))
 			offer_for_adoption(region);
-	lock_release(&lock);
+	unlock_regions();
 }
 
 /* Releases the lock. */
@@ -131,7 +151,7 @@ static bool take(struct user_mr *region, struct range *range)
 		list_remove(&region->untried_link);
 		*range = region->range;
 	}
-	lock_release(&lock);
+	unlock_regions();
 	return region != NULL;
 }
 
@@ -139,7 +159,7 @@ bool watch_take_untried(uint64_t max_length, struct range *range)
 {
 	struct user_mr *region;
 
-	lock_take(&lock);
+	lock_regions();
 	list_for_each(region, &untried, untried_link)
 		if (region->range.end - region->range.start <= max_length)
 			break;
@@ -151,7 +171,7 @@ bool watch_take_hot(uintptr_t address, uint64_t cost,
 {
 	struct user_mr *region;
 
-	lock_take(&lock);
+	lock_regions();
 	list_for_each(region, &untried, untried_link) {
 		if (!range_holds(region->range, address))
 			continue;
