@@ -101,6 +101,21 @@ static void reserved_huge_pages(const void *unused)
 	check_memory(memory, SPECIMEN_SIZE, false);
 }
 
+/* As perftest's --use_hugepages makes it. */
+static void a_segment_of_huge_pages(const void *unused)
+{
+	int id = shmget(IPC_PRIVATE, HUGE_PAGE, IPC_CREAT | SHM_HUGETLB | 0600);
+	uint8_t *memory;
+
+	if (id < 0)
+		skip_scenario("no huge page is free, or allowed; see vm.nr_hugepages");
+	memory = shmat(id, NULL, 0);
+	assert_return_code(shmctl(id, IPC_RMID, NULL), errno);
+	assert_ptr_not_equal(memory, MAP_FAILED);
+	check_memory(memory + page_size(), SPECIMEN_SIZE, false);
+	assert_int_equal(count_areas_named("/SYSV"), 1);
+}
+
 static void locked(const void *unused)
 {
 	uint8_t *memory = map_untouched(32 * KIB);
@@ -195,6 +210,7 @@ static const struct scenario kinds[] = {
 	{ "a thread's variable", thread_variable },
 	{ "transparent huge pages", transparent_huge_pages },
 	{ "reserved huge pages", reserved_huge_pages },
+	{ "a segment of huge pages", a_segment_of_huge_pages },
 	{ "locked pages", locked },
 	{ "shared anonymous pages", shared_anonymous },
 	{ "a shared file", from_a_file, (void *)MAP_SHARED },
