@@ -206,13 +206,15 @@ size_t cluster_count_pairs(const struct cluster *cluster, unsigned int outcomes)
 {
 	size_t count = 0;
 
-	cluster_for_each_pair(pair, cluster, outcomes) count++;
+	cluster_for_each_pair(pair, cluster, outcomes)
+		count++;
 	return count;
 }
 
 void cluster_replace_outcomes(struct cluster *cluster, unsigned int outcomes, enum outcome by)
 {
-	cluster_for_each_pair(pair, cluster, outcomes) *pair.outcome = by;
+	cluster_for_each_pair(pair, cluster, outcomes)
+		*pair.outcome = by;
 }
 
 void cluster_append_hosts(const struct cluster *cluster, const bool *chosen, struct text *text)

@@ -57,7 +57,8 @@ void pair_set_take(struct pair_set *set, const struct pair *pair)
 
 void pair_set_take_all(struct pair_set *set, unsigned int outcomes)
 {
-	cluster_for_each_pair(pair, set->cluster, outcomes) pair_set_take(set, &pair);
+	cluster_for_each_pair(pair, set->cluster, outcomes)
+		pair_set_take(set, &pair);
 }
 
 static void set_detail(struct finding *finding, const char *name, json_t *value)

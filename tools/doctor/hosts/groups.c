@@ -55,8 +55,7 @@ static struct member *find_groups(const struct cluster *cluster)
 
 	for (size_t i = 0; i < cluster->port_count; i++)
 		members[i] = (struct member){ i, 1 };
-	cluster_for_each_pair(pair, cluster, OUTCOMES_THAT_REACH)
-	{
+	cluster_for_each_pair(pair, cluster, OUTCOMES_THAT_REACH) {
 		const size_t one = group_of(members, pair.from);
 		const size_t other = group_of(members, pair.to);
 
@@ -104,8 +103,7 @@ void groups_plan_first_pairs(struct cluster *cluster)
 
 		places[host] = places[previous] + (host != previous);
 	}
-	cluster_for_each_pair(pair, cluster, OUTCOME_BIT(OUTCOME_UNTESTED))
-	{
+	cluster_for_each_pair(pair, cluster, OUTCOME_BIT(OUTCOME_UNTESTED)) {
 		const size_t from = places[pair.from->host->index];
 		const size_t to = places[pair.to->host->index];
 
@@ -120,13 +118,10 @@ void groups_plan_other_pairs(struct cluster *cluster)
 {
 	struct member *members = find_groups(cluster);
 
-	cluster_for_each_pair(
-		pair, cluster,
-		OUTCOME_BIT(OUTCOME_UNTESTED)) if (may_meet(&pair) && joins_two_rails(&pair) &&
-						   group_of(members, pair.from) ==
-							   group_of(members,
-								    pair.to)) *pair.outcome =
-		OUTCOME_PENDING;
+	cluster_for_each_pair(pair, cluster, OUTCOME_BIT(OUTCOME_UNTESTED))
+		if (may_meet(&pair) && joins_two_rails(&pair) &&
+		    group_of(members, pair.from) == group_of(members, pair.to))
+			*pair.outcome = OUTCOME_PENDING;
 	free(members);
 }
 
@@ -224,8 +219,7 @@ void groups_report(struct cluster *cluster, const struct routes *routes, struct 
 
 	pair_set_init(&rails, cluster);
 	pair_set_init(&apart, cluster);
-	cluster_for_each_pair(pair, cluster, OUTCOMES_CUT_OFF)
-	{
+	cluster_for_each_pair(pair, cluster, OUTCOMES_CUT_OFF) {
 		const size_t from = group_of(members, pair.from);
 		const size_t to = group_of(members, pair.to);
 

@@ -65,18 +65,16 @@ static void try_other_addresses(struct examination *exam)
 	try_pairs(exam, OUTCOMES_CUT_OFF, WITH_BEST_GID, OUTCOME_NEEDS_OTHER_GID, AS_BEFORE);
 	try_pairs(exam, OUTCOMES_CUT_OFF, WITH_SHARED_PARTITION, OUTCOME_NEEDS_OTHER_PKEY,
 		  AS_BEFORE);
-	cluster_for_each_pair(
-		pair, &exam->cluster,
-		OUTCOME_BIT(OUTCOME_SILENT)) if (!pair_find_partition(&pair, &from,
-								      &to)) *pair.outcome =
-		OUTCOME_NO_PARTITION;
+	cluster_for_each_pair(pair, &exam->cluster, OUTCOME_BIT(OUTCOME_SILENT))
+		if (!pair_find_partition(&pair, &from, &to))
+			*pair.outcome = OUTCOME_NO_PARTITION;
 }
 
 static bool has_failures_on(const struct cluster *cluster, enum link_layer layer)
 {
-	cluster_for_each_pair(pair, cluster,
-			      OUTCOMES_OF_BAD_PATHS) if (pair.from->is_ethernet ==
-							 (layer == ETHERNET)) return true;
+	cluster_for_each_pair(pair, cluster, OUTCOMES_OF_BAD_PATHS)
+		if (pair.from->is_ethernet == (layer == ETHERNET))
+			return true;
 	return false;
 }
 

@@ -173,8 +173,7 @@ static void count_pairs(struct inquiry *inquiry, unsigned int outcomes)
 	inquiry->failures = 0;
 	for (size_t i = 0; i < inquiry->count; i++)
 		inquiry->suspects[i].failing = 0;
-	cluster_for_each_pair(pair, inquiry->cluster, outcomes)
-	{
+	cluster_for_each_pair(pair, inquiry->cluster, outcomes) {
 		const bool passed = *pair.outcome == OUTCOME_PASSED;
 
 		trace_pair(inquiry, &pair);
@@ -353,8 +352,7 @@ static void report_culprit(struct inquiry *inquiry, const struct suspect *culpri
 	struct pair_set set;
 
 	pair_set_init(&set, inquiry->cluster);
-	cluster_for_each_pair(pair, inquiry->cluster, OUTCOMES_OF_BAD_PATHS)
-	{
+	cluster_for_each_pair(pair, inquiry->cluster, OUTCOMES_OF_BAD_PATHS) {
 		trace_pair(inquiry, &pair);
 		if (culprit->last_visit != inquiry->visit)
 			continue;
@@ -402,13 +400,10 @@ static void report_table(struct inquiry *inquiry, const struct route *broken)
 	struct route route;
 
 	pair_set_init(&set, inquiry->cluster);
-	cluster_for_each_pair(
-		pair, inquiry->cluster,
-		OUTCOME_BIT(
-			OUTCOME_SILENT)) if (find_broken_route(inquiry->routes, &pair, &route) &&
-					     route.end == broken->end &&
-					     (route.last_switch == broken->last_switch ||
-					      route.end == ROUTE_LOOPS)) pair_set_take(&set, &pair);
+	cluster_for_each_pair(pair, inquiry->cluster, OUTCOME_BIT(OUTCOME_SILENT))
+		if (find_broken_route(inquiry->routes, &pair, &route) && route.end == broken->end &&
+		    (route.last_switch == broken->last_switch || route.end == ROUTE_LOOPS))
+			pair_set_take(&set, &pair);
 	pair_set_describe(&set,
 			  problem_add(inquiry->findings, problem, "%s", broken->last_switch->name));
 	pair_set_clear(&set);
@@ -419,11 +414,9 @@ static void report_tables(struct inquiry *inquiry)
 	size_t reported = 0;
 	struct route route;
 
-	cluster_for_each_pair(pair, inquiry->cluster,
-			      OUTCOME_BIT(OUTCOME_SILENT)) if (find_broken_route(inquiry->routes,
-										 &pair, &route) &&
-							       reported++ < MOST_CULPRITS)
-		report_table(inquiry, &route);
+	cluster_for_each_pair(pair, inquiry->cluster, OUTCOME_BIT(OUTCOME_SILENT))
+		if (find_broken_route(inquiry->routes, &pair, &route) && reported++ < MOST_CULPRITS)
+			report_table(inquiry, &route);
 }
 
 static void report_rest(struct inquiry *inquiry)
