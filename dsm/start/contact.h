@@ -7,13 +7,13 @@
 
 #include <limits.h>
 
+#include "base/stream.h"
 #include "dsm/start/greeting.h"
-#include "dsm/start/stream.h"
 
 struct contact {
 	uint32_t magic;
 	uint32_t version;
-	struct endpoint endpoint;
+	struct stream_endpoint endpoint;
 	char key[KEY_SIZE];
 };
 

@@ -7,9 +7,9 @@
 #include <unistd.h>
 
 #include "base/hash.h"
+#include "base/stream.h"
 #include "base/timer.h"
 #include "dsm/start/greeting.h"
-#include "dsm/start/stream.h"
 
 #define PMI_LINE_SIZE 1024
 

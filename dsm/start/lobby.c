@@ -6,7 +6,7 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#include "dsm/start/stream.h"
+#include "base/stream.h"
 
 /* Newcomers take the seats in turn, free or not, so silent callers keep nobody out. */
 #define SEATS 64

@@ -49,8 +49,8 @@ static int await_signal(const struct meeting *meeting, unsigned int rank)
 	return stream_receive(meeting->sockets[rank], &signal, 1, meeting->deadline);
 }
 
-static int publish(struct meeting *meeting, const struct endpoint *endpoint, char path[PATH_MAX],
-		   struct error *error)
+static int publish(struct meeting *meeting, const struct stream_endpoint *endpoint,
+		   char path[PATH_MAX], struct error *error)
 {
 	struct contact contact = { GREETING_MAGIC, GREETING_VERSION, *endpoint };
 
@@ -65,12 +65,12 @@ static int gather(struct meeting *meeting, struct greeting *greetings, struct er
 	const struct launch *launch = meeting->launch;
 	const bool is_listed = launch->root_host[0];
 	const char *host = is_listed ? launch->root_host : launch->own_host;
-	struct endpoint endpoint = { 0 };
+	struct stream_endpoint endpoint = { 0 };
 	char path[PATH_MAX] = "";
 	int result = 0;
-	const int listener =
-		stream_listen(meeting->settings->address ?: host,
-			      is_listed ? meeting->settings->tcp_port : 0, &endpoint, error);
+	const int listener = stream_listen(meeting->settings->address ?: host,
+					   is_listed ? meeting->settings->tcp_port : 0,
+					   STREAM_SYSTEM_FAMILIES, &endpoint, error);
 
 	if (listener < 0)
 		return error_set(error, listener, "%s; see SOFTIB_DSM_ADDRESS and SOFTIB_DSM_PORT",

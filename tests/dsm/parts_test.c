@@ -6,12 +6,12 @@
 
 #include "../unit/unit.h"
 #include "base/random.h"
+#include "base/stream.h"
 #include "base/timer.h"
 #include "dsm/diff.h"
 #include "dsm/linda/tuple.h"
 #include "dsm/start/hosts.h"
 #include "dsm/start/lobby.h"
-#include "dsm/start/stream.h"
 #include "readers.h"
 
 #define TRIALS 2000
@@ -116,7 +116,7 @@ static void *gather(void *argument)
 	return NULL;
 }
 
-static int call(const struct endpoint *endpoint, const void *words, size_t size)
+static int call(const struct stream_endpoint *endpoint, const void *words, size_t size)
 {
 	const uint64_t deadline = monotonic_now() + PATIENCE;
 	const int fd = stream_connect(endpoint->address, endpoint->port, deadline, NULL);
@@ -126,7 +126,7 @@ static int call(const struct endpoint *endpoint, const void *words, size_t size)
 	return fd;
 }
 
-static uint8_t verdict_on(const struct endpoint *endpoint, struct greeting greeting)
+static uint8_t verdict_on(const struct stream_endpoint *endpoint, struct greeting greeting)
 {
 	const int fd = call(endpoint, &greeting, sizeof(greeting));
 	uint8_t verdict;
@@ -142,12 +142,12 @@ static void strangers_do_not_keep_ranks_out_of_the_lobby(void **unused)
 	struct greeting other_key = sample_greeting(1);
 	struct greeting other_size = sample_greeting(1);
 	int silent[SILENT_CALLERS];
-	struct endpoint endpoint;
+	struct stream_endpoint endpoint;
 	pthread_t thread;
 
 	other_key.key[KEY_SIZE - 1]++;
 	other_size.ranks++;
-	host.listener = stream_listen("127.0.0.1", 0, &endpoint, NULL);
+	host.listener = stream_listen("127.0.0.1", 0, STREAM_ONE_FAMILY, &endpoint, NULL);
 	assert_int_equal(pthread_create(&thread, NULL, gather, &host), 0);
 
 	for (int i = 0; i < SILENT_CALLERS; i++)

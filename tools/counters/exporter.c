@@ -2,14 +2,13 @@
 #include "counters/exporter.h"
 
 #include <microhttpd.h>
-#include <netdb.h>
-#include <netinet/in.h>
 #include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
 #include "base/alloc.h"
+#include "base/stream.h"
 #include "base/units.h"
 #include "counters/metrics.h"
 
@@ -105,57 +104,36 @@ static handler_result serve(void *context, struct MHD_Connection *connection, co
 	return result;
 }
 
-static int resolve(const char *address, struct addrinfo **found, struct error *error)
-{
-	const struct addrinfo hints = { .ai_socktype = SOCK_STREAM, .ai_flags = AI_NUMERICSERV };
-	const char *colon = strrchr(address, ':');
-	const char *port = colon ? colon + 1 : address;
-	int length = colon ? (int)(colon - address) : 0;
-	bool has_brackets = length > 2 && address[0] == '[' && colon[-1] == ']';
-	char *host = xasprintf("%.*s", length - 2 * has_brackets, address + has_brackets);
-	uint64_t number;
-	int result;
-
-	if (parse_number(port, UINT16_MAX, &number, NULL) || !number)
-		result = error_set(error, -EINVAL,
-				   "--listen %s: write ADDR:PORT, such as 127.0.0.1:9683", address);
-	else if ((result = getaddrinfo(host[0] ? host : "127.0.0.1", port, &hints, found)))
-		result =
-			error_set(error, -EINVAL, "--listen %s: %s", address, gai_strerror(result));
-	free(host);
-	return result;
-}
-
 /* A socket, or a negative errno. */
-static int listen_on(const struct addrinfo *address)
+static int listen_on(const char *address, struct error *error)
 {
-	int fd = socket(address->ai_family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
-	const int yes = 1;
-	int result;
+	const char *colon = strrchr(address, ':');
+	const int length = colon ? (int)(colon - address) : 0;
+	const bool has_brackets = length > 2 && address[0] == '[' && colon[-1] == ']';
+	struct stream_endpoint bound;
+	struct error reason;
+	uint64_t port;
+	char *host;
+	int fd;
 
+	if (parse_number(colon ? colon + 1 : address, UINT16_MAX, &port, NULL) || !port)
+		return error_set(error, -EINVAL,
+				 "--listen %s: write ADDR:PORT, such as 127.0.0.1:9683", address);
+	host = xasprintf("%.*s", length - 2 * has_brackets, address + has_brackets);
+	fd = stream_listen(host[0] ? host : "127.0.0.1", port, STREAM_ONE_FAMILY, &bound, &reason);
+	free(host);
 	if (fd < 0)
-		return -errno;
-	setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &yes, sizeof(yes));
-	if (address->ai_family == AF_INET6)
-		setsockopt(fd, IPPROTO_IPV6, IPV6_V6ONLY, &yes, sizeof(yes));
-	if (!bind(fd, address->ai_addr, address->ai_addrlen) && !listen(fd, SOMAXCONN))
-		return fd;
-	result = -errno;
-	close(fd);
-	return result;
+		return error_set(error, fd == -ENXIO || fd == -EAGAIN ? -EINVAL : -EIO,
+				 "--listen: %s", reason.text);
+	return fd;
 }
 
 int exporter_open(struct exporter **exporter, const char *address, struct error *error)
 {
-	struct addrinfo *found;
-	int fd = resolve(address, &found, error);
+	const int fd = listen_on(address, error);
 
 	if (fd < 0)
 		return fd;
-	fd = listen_on(found);
-	freeaddrinfo(found);
-	if (fd < 0)
-		return error_set(error, -EIO, "cannot listen on %s: %s", address, strerror(-fd));
 	*exporter = xcalloc(1, sizeof(**exporter));
 	(*exporter)->socket = fd;
 	pthread_mutex_init(&(*exporter)->lock, NULL);

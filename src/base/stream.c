@@ -1,7 +1,8 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-#include "dsm/start/stream.h"
+#include "base/stream.h"
 
 #include <netdb.h>
+#include <netinet/in.h>
 #include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -50,9 +51,17 @@ static int open_socket(const struct addrinfo *address)
 	return fd < 0 ? -errno : fd;
 }
 
+struct listening {
+	enum stream_families families;
+	struct stream_endpoint *bound;
+};
+
 static int listen_at(const struct addrinfo *address, void *context)
 {
-	struct endpoint *bound = context;
+	const struct listening *listening = context;
+	const bool is_ipv6_only =
+		address->ai_family == AF_INET6 && listening->families == STREAM_ONE_FAMILY;
+	struct stream_endpoint *bound = listening->bound;
 	const int fd = open_socket(address);
 	struct sockaddr_storage name;
 	socklen_t size = sizeof(name);
@@ -62,6 +71,7 @@ static int listen_at(const struct addrinfo *address, void *context)
 	if (fd < 0)
 		return fd;
 	if (setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &yes, sizeof(yes)) ||
+	    (is_ipv6_only && setsockopt(fd, IPPROTO_IPV6, IPV6_V6ONLY, &yes, sizeof(yes))) ||
 	    bind(fd, address->ai_addr, address->ai_addrlen) || listen(fd, SOMAXCONN) ||
 	    getsockname(fd, (struct sockaddr *)&name, &size) ||
 	    getnameinfo((struct sockaddr *)&name, size, bound->address, sizeof(bound->address),
@@ -75,9 +85,11 @@ static int listen_at(const struct addrinfo *address, void *context)
 	return fd;
 }
 
-int stream_listen(const char *host, uint16_t port, struct endpoint *bound, struct error *error)
+int stream_listen(const char *host, uint16_t port, enum stream_families families,
+		  struct stream_endpoint *bound, struct error *error)
 {
-	return open_first(host, port, "listen on", listen_at, bound, error);
+	return open_first(host, port, "listen on", listen_at,
+			  &(struct listening){ families, bound }, error);
 }
 
 static int await(int fd, short events, uint64_t deadline)
