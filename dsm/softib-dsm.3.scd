@@ -215,9 +215,9 @@ in the first that it can write of the working directory, $HOME and /tmp. A
 process with neither a launcher nor a host list is the only rank of its job.
 
 SOFTIB_DSM_HOSTS
-	A host for each rank, parted by commas or white space; # starts a comment.
-	Under a launcher only the first counts, as the host of rank 0, and no file
-	is used.
+	A host for each rank, parted by commas or white space; # starts a comment,
+	and node[1-4] is four hosts. Under a launcher only the first counts, as the
+	host of rank 0, and no file is used.
 
 SOFTIB_DSM_RANK
 	This process's place in that list. By default it is found by the host's

@@ -2,17 +2,15 @@
 /* A list of hosts, one for each rank, as people write it. */
 #pragma once
 
-#include "base/error.h"
-
-#define HOST_SIZE 256
+#include "base/host_names.h"
 
 struct host_list {
 	unsigned int count;
-	char first[HOST_SIZE];
+	char first[LISTED_HOST_SIZE];
 	unsigned int own_count; /* how often this host is listed, */
 	unsigned int own_place; /* and where last */
 };
 
-/* Names are parted by commas or white space, and '#' starts a comment. This host is @own_name. */
+/* The syntax is that of base/host_names.h, less counts of slots. This host is @own_name. */
 int host_list_parse(const char *text, const char *own_name, struct host_list *list,
 		    struct error *error);

@@ -45,11 +45,13 @@ static void host_lists_are_read_as_people_write_them(void **unused)
 {
 	static const char *const lists[] = {
 		"node1,node10,node2",
+		"node[1,10,2]",
 		" node1, node10 ,\tNODE2.example.org,",
 		"\xef\xbb\xbfnode1\r\nnode10\r\n\r\nnode2\r\n",
 		"# the rack\rnode1#first\n::1\nnode2 # node2",
 	};
-	static const char *const wrong[] = { "# none", "node1:2", "node1 slots=2", "node[1-4]" };
+	static const char *const wrong[] = { "# none",	"node1:2",  "node1 slots=2",
+					     "node1 2", "me@node1", "node[1-999999999]" };
 	char many[2 * (MAX_RANKS + 1) + 1] = "";
 	struct host_list list;
 	struct error error;

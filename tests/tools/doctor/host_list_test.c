@@ -1,7 +1,9 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* Host ranges and host files. */
+#include <stdio.h>
 #include <string.h>
 
+#include "base/host_names.h"
 #include "base/random.h"
 #include "doctor/hosts/list.h"
 #include "unit/unit.h"
@@ -63,6 +65,20 @@ static void test_bad_lists(void **state)
 	expect_refusal("n[1-999999999]", "more than 4096");
 }
 
+static void test_a_name_is_too_long_however_it_comes_about(void **state)
+{
+	char name[2 * LISTED_HOST_SIZE];
+
+	for (int zeroes = LISTED_HOST_SIZE - 4; zeroes < LISTED_HOST_SIZE + 4; zeroes++) {
+		struct host_list list = { 0 };
+		const int length = sprintf(name, "n%0*d[9-10]", zeroes, 0);
+
+		assert_int_equal(host_list_parse(&list, name, length, NULL),
+				 zeroes + strlen("n10") < LISTED_HOST_SIZE ? 0 : -EINVAL);
+		host_list_clear(&list);
+	}
+}
+
 static void test_printed_ranges_read_back(void **state)
 {
 	struct random random = { 3 };
@@ -91,6 +107,7 @@ int main(void)
 		cmocka_unit_test(test_ranges),
 		cmocka_unit_test(test_host_files),
 		cmocka_unit_test(test_bad_lists),
+		cmocka_unit_test(test_a_name_is_too_long_however_it_comes_about),
 		cmocka_unit_test(test_printed_ranges_read_back),
 	};
 

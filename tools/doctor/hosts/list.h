@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* Lists of hosts, as Slurm, pdsh and the MPIs' host files have them. */
+/* The hosts to test, and their names in short. */
 #pragma once
 
 #include "base/error.h"
@@ -7,7 +7,6 @@
 #include "base/text.h"
 
 #define MOST_HOSTS 4096
-#define MOST_HOST_NAME 255
 
 /* Each name once, in the order given. A zeroed one is empty. */
 struct host_list {
