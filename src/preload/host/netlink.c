@@ -348,7 +348,8 @@ static bool send_parts(int fd, const struct iovec *parts, size_t count, ssize_t 
 
 bool netlink_write(int fd, const void *data, size_t size, ssize_t *result)
 {
-	return send_parts(fd, &(struct iovec){ (void *)data, size }, 1, result);
+	return unlikely(socket_count) &&
+	       send_parts(fd, &(struct iovec){ (void *)data, size }, 1, result);
 }
 
 /* Whether the token is the next thing in the socket; with @flags 0, it is taken out. */
@@ -450,7 +451,7 @@ static bool receive_from(int fd, void *data, size_t size, int flags, struct sock
 
 bool netlink_read(int fd, void *data, size_t size, ssize_t *result)
 {
-	return receive_from(fd, data, size, 0, NULL, NULL, result);
+	return unlikely(socket_count) && receive_from(fd, data, size, 0, NULL, NULL, result);
 }
 
 INTERPOSER ssize_t send(int fd, const void *data, size_t size, int flags)

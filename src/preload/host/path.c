@@ -47,7 +47,7 @@ static bool equals(const char *name, size_t length, const char *other)
 	return length == strlen(other) && has_prefix(name, length, other);
 }
 
-static bool is_numbered(const char *name, size_t length, const char *prefix)
+static ALWAYS_INLINE bool is_numbered(const char *name, size_t length, const char *prefix)
 {
 	size_t end = strlen(prefix);
 
@@ -123,16 +123,25 @@ static bool is_pretended(const char *canonical)
 	return false;
 }
 
+/* Every relative path is asked this. Unrolled, the loop is a few comparisons. */
+static bool is_grafted_name(const char *name, size_t length)
+{
+#pragma GCC unroll 16
+	for (size_t i = 0; i < GRAFT_COUNT; i++) {
+		if (grafts[i].matches(name, length))
+			return true;
+	}
+	return false;
+}
+
 /* From outside the tree, the only way in is by a grafted name. */
 static bool has_grafted_name(const char *path)
 {
 	while (*path) {
 		const size_t length = strchrnul(path, '/') - path;
 
-		for (size_t i = 0; i < GRAFT_COUNT; i++) {
-			if (grafts[i].matches(path, length))
-				return true;
-		}
+		if (is_grafted_name(path, length))
+			return true;
 		path += length + (path[length] == '/');
 	}
 	return false;

@@ -20,18 +20,19 @@ extern void *__curbrk;
 
 static bool allocator_is_glibcs;
 
+static typeof(free) *_Atomic found_free;
+
 /* dlsym() frees its last error message, even while it is looking for free() itself. */
 static typeof(free) *next_free(void)
 {
 	static __thread bool is_looking;
-	static typeof(free) *_Atomic found;
 
-	if (unlikely(!found) && !is_looking) {
+	if (unlikely(!found_free) && !is_looking) {
 		is_looking = true;
-		found = NEXT(free);
+		found_free = NEXT(free);
 		is_looking = false;
 	}
-	return found;
+	return found_free;
 }
 
 static void *object_of(void *function)
@@ -99,13 +100,23 @@ static __attribute__((noinline)) void free_with_care(void *block)
 	after_release(old_end);
 }
 
-INTERPOSER void free(void *block)
+static __attribute__((noinline)) void free_for_the_first_time(void *block)
 {
 	typeof(free) *next = next_free();
 
-	if (unlikely(needs_care()))
+	if (next)
+		next(block);
+}
+
+INTERPOSER void free(void *block)
+{
+	typeof(free) *next = found_free;
+
+	if (unlikely(!next))
+		free_for_the_first_time(block);
+	else if (unlikely(needs_care()))
 		free_with_care(block);
-	else if (likely(next))
+	else
 		next(block);
 }
 
