@@ -283,6 +283,35 @@ static void attaching_needs_a_ud_qp_and_a_multicast_address(void **state)
 	pair_close(&member, &connected);
 }
 
+static void an_attachment_is_named_by_its_gid_and_its_lid(void **state)
+{
+	struct endpoint member;
+
+	open_member(&member, 0);
+
+	const union ibv_gid *gid = &member.remote.gid;
+	const uint16_t other_lid = member.remote.lid + 1;
+
+	assert_int_equal(ibv_detach_mcast(member.qp, gid, other_lid), EINVAL);
+	expect_log("detach_mcast.*LID %#x", other_lid);
+	assert_int_equal(ibv_attach_mcast(member.qp, gid, other_lid), 0);
+
+	post_receive(&member, KIB, KIB);
+	post_receive(&member, 2 * KIB, KIB);
+	for (uint64_t seed = 1; seed <= 2; seed++) {
+		fill_pattern(member.buffer, LENGTH, seed);
+		post_send(&member, IBV_WR_SEND, 0, LENGTH);
+		expect_success(member.send_cq);
+		expect_multicast(&member, &member, seed);
+	}
+
+	assert_int_equal(detach(&member), 0);
+	assert_int_equal(detach(&member), EINVAL);
+	assert_int_equal(ibv_destroy_qp(member.qp), EBUSY);
+	assert_int_equal(ibv_detach_mcast(member.qp, gid, other_lid), 0);
+	endpoint_close(&member);
+}
+
 int main(int argc, char **argv)
 {
 	ADD_TEST(a_wrong_qkey_is_dropped_and_counted);
@@ -298,5 +327,6 @@ int main(int argc, char **argv)
 	ADD_TEST(one_qp_sends_to_many);
 	ADD_TEST(multicast_reaches_each_attached_qp_once);
 	ADD_TEST(attaching_needs_a_ud_qp_and_a_multicast_address);
+	ADD_TEST(an_attachment_is_named_by_its_gid_and_its_lid);
 	return suite_run(argc, argv);
 }

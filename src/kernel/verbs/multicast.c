@@ -6,9 +6,12 @@
 #include "base/alloc.h"
 #include "kernel/verbs/internal.h"
 
+/* Linux counts an attachment for each LID, on RoCE too. The QP gets one copy of a packet. */
 struct member {
 	struct qp *qp;
 	struct port *port; /* that joined the Ethernet group for it */
+	unsigned int lid_count;
+	uint16_t *lids;
 };
 
 struct group {
@@ -33,6 +36,14 @@ static struct member *find_member(const struct group *group, const struct qp *qp
 	for (unsigned int i = 0; group && i < group->count; i++)
 		if (group->members[i].qp == qp)
 			return &group->members[i];
+	return NULL;
+}
+
+static uint16_t *find_lid(const struct member *member, uint16_t lid)
+{
+	for (unsigned int i = 0; i < member->lid_count; i++)
+		if (member->lids[i] == lid)
+			return &member->lids[i];
 	return NULL;
 }
 
@@ -67,31 +78,45 @@ static int check_attach(const struct qp *qp, const struct group *group, const un
 	return 0;
 }
 
+/* @group is NULL if the adapter has no other member. */
+static struct member *add_member(struct group *group, struct qp *qp, const union ibv_gid *gid)
+{
+	struct hca *hca = qp->hca;
+
+	if (!group) {
+		group = xcalloc(1, sizeof(*group));
+		group->gid = *gid;
+		list_append(&hca->groups, &group->link);
+		hca->group_count++;
+	}
+	qp->group_count++;
+	if (hca->node->is_ethernet)
+		fabric_join_ethernet_group(qp->verbs->kernel->fabric, qp_port(qp), gid);
+	group->members = xreallocarray(group->members, group->count + 1, sizeof(*group->members));
+	group->members[group->count] = (struct member){ qp, qp_port(qp) };
+	return &group->members[group->count++];
+}
+
 int command_attach_multicast(struct command *command)
 {
 	const struct ib_uverbs_attach_mcast *request = command->request;
 	struct qp *qp = command_qp(command, request->qp_handle);
-	struct hca *hca = command->context->hca;
-	struct group *group = find_group(hca, request->gid);
+	struct group *group = find_group(command->context->hca, request->gid);
+	struct member *member;
 	union ibv_gid gid;
 	int result;
 
 	memcpy(&gid, request->gid, sizeof(gid));
 	result = qp ? check_attach(qp, group, &gid, request->mlid, command->why) : -EINVAL;
-	if (result || find_member(group, qp))
+	if (result)
 		return result;
 
-	if (!group) {
-		group = xcalloc(1, sizeof(*group));
-		group->gid = gid;
-		list_append(&hca->groups, &group->link);
-		hca->group_count++;
+	member = find_member(group, qp) ?: add_member(group, qp, &gid);
+	if (!find_lid(member, request->mlid)) {
+		member->lids =
+			xreallocarray(member->lids, member->lid_count + 1, sizeof(*member->lids));
+		member->lids[member->lid_count++] = request->mlid;
 	}
-	group->members = xreallocarray(group->members, group->count + 1, sizeof(*group->members));
-	group->members[group->count++] = (struct member){ qp, qp_port(qp) };
-	qp->group_count++;
-	if (hca->node->is_ethernet)
-		fabric_join_ethernet_group(command->verbs->kernel->fabric, qp_port(qp), &gid);
 	return 0;
 }
 
@@ -102,6 +127,7 @@ static void detach(struct group *group, struct member *member)
 	if (qp->hca->node->is_ethernet)
 		fabric_leave_ethernet_group(qp->verbs->kernel->fabric, member->port, &group->gid);
 	qp->group_count--;
+	free(member->lids);
 	*member = group->members[--group->count];
 	if (group->count)
 		return;
@@ -117,13 +143,22 @@ int command_detach_multicast(struct command *command)
 	struct qp *qp = command_qp(command, request->qp_handle);
 	struct group *group = find_group(command->context->hca, request->gid);
 	struct member *member = find_member(group, qp);
+	uint16_t *lid;
 
 	if (!qp)
 		return -EINVAL;
 	if (!member)
 		return error_set(command->why, -EINVAL, "qp %#x is not attached to that group",
 				 qp->transport.qpn);
-	detach(group, member);
+	lid = find_lid(member, request->mlid);
+	if (!lid)
+		return error_set(command->why, -EINVAL,
+				 "qp %#x was attached to that group with LID %#x, not LID %#x",
+				 qp->transport.qpn, member->lids[0], request->mlid);
+
+	*lid = member->lids[--member->lid_count];
+	if (!member->lid_count)
+		detach(group, member);
 	return 0;
 }
 
