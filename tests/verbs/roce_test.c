@@ -19,6 +19,7 @@ static const struct flavour {
 	{ "v2, IPv4", IBV_GID_TYPE_ROCE_V2, true },
 };
 
+static const struct flavour *const v1_ipv6 = &flavours[0];
 static const struct flavour *const v1_ipv4 = &flavours[1];
 static const struct flavour *const v2_ipv6 = &flavours[2];
 static const struct flavour *const v2_ipv4 = &flavours[3];
@@ -172,6 +173,22 @@ static void an_address_that_nobody_has_cannot_be_resolved(void **state)
 	pair_close(&client, &server);
 }
 
+static void only_v1_takes_a_link_local_address_on_trust(void **state)
+{
+	struct endpoint client, server;
+
+	open_with_gid(&client, &server, IBV_QPT_UD, v2_ipv6);
+
+	struct ibv_ah_attr route = endpoint_route(&client, &client.remote);
+
+	inet_pton(AF_INET6, "fe80::99:99ff:fe99:9999", &route.grh.dgid);
+	expect_refusal(ibv_create_ah(client.pd, &route), ETIMEDOUT);
+	route.grh.sgid_index = (uint8_t)find_gid(v1_ipv6);
+	client.ah = ibv_create_ah(client.pd, &route);
+	assert_non_null(client.ah);
+	pair_close(&client, &server);
+}
+
 static void the_ip_route_gives_the_hop_limit(void **state)
 {
 	struct endpoint client, server;
@@ -217,6 +234,7 @@ int main(int argc, char **argv)
 	ADD_TEST(ends_that_chose_different_versions_cannot_talk);
 	ADD_TEST(a_route_needs_a_gid_in_use_and_of_the_destinations_family);
 	ADD_TEST(an_address_that_nobody_has_cannot_be_resolved);
+	ADD_TEST(only_v1_takes_a_link_local_address_on_trust);
 	ADD_TEST(the_ip_route_gives_the_hop_limit);
 	ADD_TEST(there_are_no_alternate_paths);
 	return suite_run(argc, argv);

@@ -72,11 +72,12 @@ int address_make(const struct hca *hca, const struct ib_uverbs_ah_attr *attribut
 }
 
 /* Linux derives the MAC address from these, and asks the network for any other. */
-static bool needs_no_neighbour(const union ibv_gid *gid)
+static bool needs_no_neighbour(const struct ib_address *address)
 {
-	const struct in6_addr *address = (const struct in6_addr *)gid;
+	const struct in6_addr *destination = (const struct in6_addr *)&address->dgid;
 
-	return ib_gid_is_multicast(gid) || IN6_IS_ADDR_LINKLOCAL(address);
+	return ib_gid_is_multicast(&address->dgid) ||
+	       (address->network == IB_NETWORK_ROCE_V1 && IN6_IS_ADDR_LINKLOCAL(destination));
 }
 
 static int resolve_neighbour(const struct hca *hca, struct port *port,
@@ -91,7 +92,7 @@ static int resolve_neighbour(const struct hca *hca, struct port *port,
 		return error_set(why, -EINVAL,
 				 "the GID index selects an IPv%c address, and the peer's GID is %s",
 				 ib_gid_is_ipv4(&address->sgid) ? '4' : '6', text);
-	if (needs_no_neighbour(&address->dgid) ||
+	if (needs_no_neighbour(address) ||
 	    !fabric_trace(hca->verbs->kernel->fabric, port, address, IB_DEFAULT_PKEY, &path, why))
 		return 0;
 	return error_set(why, -ETIMEDOUT, "cannot resolve the MAC address of %s: %s", text,
