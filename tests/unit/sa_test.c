@@ -163,6 +163,36 @@ static void tables_have_a_record_for_each_thing(void **state)
 	mgmt_rig_destroy(rig);
 }
 
+static void what_the_sa_lacks_is_refused_and_not_advertised(void **state)
+{
+	static const struct {
+		uint8_t method;
+		uint16_t attribute;
+		int status;
+	} requests[] = {
+		{ UMAD_SA_METHOD_GET_MULTI, UMAD_SA_ATTR_MULTI_PATH_REC,
+		  UMAD_STATUS_METHOD_NOT_SUPPORTED },
+		{ UMAD_SA_METHOD_GET_TRACE_TABLE, UMAD_SA_ATTR_PATH_REC,
+		  UMAD_STATUS_METHOD_NOT_SUPPORTED },
+		{ UMAD_METHOD_GET, UMAD_SA_ATTR_MULTI_PATH_REC, UMAD_STATUS_ATTR_NOT_SUPPORTED },
+		{ UMAD_SA_METHOD_GET_TABLE, UMAD_SA_ATTR_TRACE_REC,
+		  UMAD_STATUS_ATTR_NOT_SUPPORTED },
+	};
+	struct rig *rig = mgmt_rig_create("star:2", true);
+	struct port *port = mgmt_rig_port(rig, "node1");
+
+	for (size_t i = 0; i < ARRAY_SIZE(requests); i++)
+		assert_int_equal(rig_ask_sa(rig, port, requests[i].method, requests[i].attribute, 0,
+					    NULL, 0),
+				 requests[i].status);
+
+	assert_int_equal(
+		rig_ask_sa(rig, port, UMAD_METHOD_GET, UMAD_ATTR_CLASS_PORT_INFO, 0, NULL, 0), 0);
+	assert_false(mad_get(rig_record(rig, 0), CLASS_PORT_INFO_CAPABILITIES) &
+		     (UMAD_SA_CAP_MASK_IS_MULTIPATH_SUP | UMAD_SA_CAP_MASK_IS_SUBNET_OPT_REC_SUP));
+	mgmt_rig_destroy(rig);
+}
+
 static void joined(void *context, int status, const struct umad_sa_mcmember_record *record)
 {
 	struct outcome *outcome = context;
@@ -456,6 +486,7 @@ int main(void)
 		cmocka_unit_test(a_path_needs_a_shared_partition_and_a_live_port),
 		cmocka_unit_test(look_ups_suffer_with_the_sm),
 		cmocka_unit_test(tables_have_a_record_for_each_thing),
+		cmocka_unit_test(what_the_sa_lacks_is_refused_and_not_advertised),
 		cmocka_unit_test(a_group_reaches_exactly_its_members),
 		cmocka_unit_test(joins_are_counted_and_outlive_the_sm_and_the_link),
 		cmocka_unit_test(a_member_hears_when_its_group_gets_another_lid),
