@@ -58,10 +58,12 @@ static void put_device(struct nldev_call *call, const struct node *adapter)
 
 	nldev_begin(call, adapter);
 	netlink_put_u32(exchange, RDMA_NLDEV_ATTR_PORT_INDEX, adapter->port_count);
+	netlink_put_u64(exchange, RDMA_NLDEV_ATTR_CAP_FLAGS, verbs_capabilities(adapter));
 	netlink_put_string(exchange, RDMA_NLDEV_ATTR_FW_VERSION, ADAPTER_FIRMWARE_VERSION);
 	netlink_put_u64(exchange, RDMA_NLDEV_ATTR_NODE_GUID, adapter->guid);
 	netlink_put_u64(exchange, RDMA_NLDEV_ATTR_SYS_IMAGE_GUID, adapter->system_guid);
 	netlink_put_u8(exchange, RDMA_NLDEV_ATTR_DEV_NODE_TYPE, RDMA_NODE_IB_CA);
+	netlink_put_u8(exchange, RDMA_NLDEV_ATTR_DEV_DIM, false);
 	netlink_put_string(exchange, RDMA_NLDEV_ATTR_DEV_PROTOCOL,
 			   adapter->is_ethernet ? "roce" : "ib");
 }

@@ -8,6 +8,9 @@
 #define RESOURCE_CM_ID (VERBS_RESOURCE_SRQ + 1)
 #define RESOURCE_KINDS (RESOURCE_CM_ID + 1)
 
+/* Of an SRQ's QPs. Its entry must fit into one message, and "rdma" reads those into a page. */
+#define MAX_QPN_RANGES 160
+
 /* In the order of Linux's summary. */
 static const struct resource_type {
 	const char *name;
@@ -16,15 +19,16 @@ static const struct resource_type {
 	enum rdma_nldev_attr table;
 	enum rdma_nldev_attr entry;
 	enum rdma_nldev_attr number;
+	bool belongs_to_port;
 } resource_types[RESOURCE_KINDS] = {
 	{ "pd", VERBS_RESOURCE_PD, RDMA_NLDEV_CMD_RES_PD_GET, RDMA_NLDEV_ATTR_RES_PD,
 	  RDMA_NLDEV_ATTR_RES_PD_ENTRY, RDMA_NLDEV_ATTR_RES_PDN },
 	{ "cq", VERBS_RESOURCE_CQ, RDMA_NLDEV_CMD_RES_CQ_GET, RDMA_NLDEV_ATTR_RES_CQ,
 	  RDMA_NLDEV_ATTR_RES_CQ_ENTRY, RDMA_NLDEV_ATTR_RES_CQN },
 	{ "qp", VERBS_RESOURCE_QP, RDMA_NLDEV_CMD_RES_QP_GET, RDMA_NLDEV_ATTR_RES_QP,
-	  RDMA_NLDEV_ATTR_RES_QP_ENTRY, RDMA_NLDEV_ATTR_RES_LQPN },
+	  RDMA_NLDEV_ATTR_RES_QP_ENTRY, RDMA_NLDEV_ATTR_RES_LQPN, .belongs_to_port = true },
 	{ "cm_id", RESOURCE_CM_ID, RDMA_NLDEV_CMD_RES_CM_ID_GET, RDMA_NLDEV_ATTR_RES_CM_ID,
-	  RDMA_NLDEV_ATTR_RES_CM_ID_ENTRY, RDMA_NLDEV_ATTR_RES_CM_IDN },
+	  RDMA_NLDEV_ATTR_RES_CM_ID_ENTRY, RDMA_NLDEV_ATTR_RES_CM_IDN, .belongs_to_port = true },
 	{ "mr", VERBS_RESOURCE_MR, RDMA_NLDEV_CMD_RES_MR_GET, RDMA_NLDEV_ATTR_RES_MR,
 	  RDMA_NLDEV_ATTR_RES_MR_ENTRY, RDMA_NLDEV_ATTR_RES_MRN },
 	{ "ctx", VERBS_RESOURCE_CONTEXT, RDMA_NLDEV_CMD_RES_CTX_GET, RDMA_NLDEV_ATTR_RES_CTX,
@@ -89,7 +93,7 @@ static bool begin_entry(struct listing *listing, uint32_t number, uint32_t port,
 
 	if (!listing->is_dump && (listing->found || number != listing->number))
 		return false;
-	if (listing->port && port && port != listing->port)
+	if (listing->port && listing->type->belongs_to_port && port != listing->port)
 		return false;
 	listing->found = true;
 	nldev_begin(listing->call, listing->call->adapter);
@@ -121,7 +125,40 @@ static void put_qp(struct netlink_exchange *exchange, const struct verbs_resourc
 	netlink_put_u32(exchange, RDMA_NLDEV_ATTR_RES_SQ_PSN, qp->sq_psn);
 	netlink_put_u8(exchange, RDMA_NLDEV_ATTR_RES_TYPE, qp->qp_type);
 	netlink_put_u8(exchange, RDMA_NLDEV_ATTR_RES_STATE, qp->qp_state);
-	netlink_put_u32(exchange, RDMA_NLDEV_ATTR_RES_PDN, qp->pd);
+	if (qp->qp_type != IBV_QPT_UD)
+		netlink_put_u8(exchange, RDMA_NLDEV_ATTR_RES_PATH_MIG_STATE, qp->migration_state);
+	if (qp->pd)
+		netlink_put_u32(exchange, RDMA_NLDEV_ATTR_RES_PDN, qp->pd);
+}
+
+static void put_qpn_range(struct netlink_exchange *exchange, struct qpn_range range)
+{
+	const size_t entry = netlink_open_nest(exchange, RDMA_NLDEV_ATTR_RES_QP_ENTRY);
+
+	if (range.first == range.last) {
+		netlink_put_u32(exchange, RDMA_NLDEV_ATTR_RES_LQPN, range.first);
+	} else {
+		netlink_put_u32(exchange, RDMA_NLDEV_ATTR_MIN_RANGE, range.first);
+		netlink_put_u32(exchange, RDMA_NLDEV_ATTR_MAX_RANGE, range.last);
+	}
+	netlink_close_nest(exchange, entry);
+}
+
+/* "rdma" passes over an SRQ that lacks the table of its QPs, which may be empty. */
+static void put_srq(struct netlink_exchange *exchange, const struct verbs_resource *srq)
+{
+	struct qpn_range ranges[MAX_QPN_RANGES];
+	const size_t count = verbs_list_srq_users(srq->srq, ranges, ARRAY_SIZE(ranges));
+	const size_t table = netlink_open_nest(exchange, RDMA_NLDEV_ATTR_RES_QP);
+
+	for (size_t i = 0; i < count; i++)
+		put_qpn_range(exchange, ranges[i]);
+	netlink_close_nest(exchange, table);
+
+	netlink_put_u8(exchange, RDMA_NLDEV_ATTR_RES_TYPE, srq->srq_type);
+	netlink_put_u32(exchange, RDMA_NLDEV_ATTR_RES_PDN, srq->pd);
+	if (srq->cq)
+		netlink_put_u32(exchange, RDMA_NLDEV_ATTR_RES_CQN, srq->cq);
 }
 
 static void put_object(const struct verbs_resource *resource, void *context)
@@ -137,6 +174,7 @@ static void put_object(const struct verbs_resource *resource, void *context)
 		break;
 	case VERBS_RESOURCE_PD:
 		netlink_put_u64(exchange, RDMA_NLDEV_ATTR_RES_USECNT, resource->users);
+		netlink_put_u32(exchange, RDMA_NLDEV_ATTR_RES_CTXN, resource->context);
 		break;
 	case VERBS_RESOURCE_MR:
 		netlink_put_u32(exchange, RDMA_NLDEV_ATTR_RES_RKEY, resource->lkey);
@@ -148,13 +186,14 @@ static void put_object(const struct verbs_resource *resource, void *context)
 	case VERBS_RESOURCE_CQ:
 		netlink_put_u32(exchange, RDMA_NLDEV_ATTR_RES_CQE, resource->size);
 		netlink_put_u64(exchange, RDMA_NLDEV_ATTR_RES_USECNT, resource->users);
+		netlink_put_u8(exchange, RDMA_NLDEV_ATTR_DEV_DIM, false);
+		netlink_put_u32(exchange, RDMA_NLDEV_ATTR_RES_CTXN, resource->context);
 		break;
 	case VERBS_RESOURCE_QP:
 		put_qp(exchange, resource);
 		break;
 	case VERBS_RESOURCE_SRQ:
-		netlink_put_u8(exchange, RDMA_NLDEV_ATTR_RES_TYPE, IBV_SRQT_BASIC);
-		netlink_put_u32(exchange, RDMA_NLDEV_ATTR_RES_PDN, resource->pd);
+		put_srq(exchange, resource);
 		break;
 	}
 	end_entry(listing);

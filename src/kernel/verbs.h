@@ -62,6 +62,9 @@ void verbs_tracing_changed(struct verbs *verbs);
 /* Packets that a live process has sent, on either path; verbs_process_exit() forgets them. */
 uint64_t verbs_process_packets_sent(struct verbs *verbs, const struct process *process);
 
+/* The device_cap_flags_ex of ibv_query_device_ex(). */
+uint64_t verbs_capabilities(const struct node *adapter);
+
 /* The counters under hw_counters in sysfs. The name is NULL past the last. */
 const char *verbs_counter_name(unsigned int index);
 uint64_t verbs_counter_value(struct verbs *verbs, const struct port *port, unsigned int index);
@@ -75,19 +78,23 @@ enum verbs_resource_kind {
 	VERBS_RESOURCE_SRQ,
 };
 
-/* One object, for "rdma resource" and "softib status". Fields that do not apply are 0. */
+/* One object, for "rdma resource". Fields that do not apply are 0. */
 struct verbs_resource {
 	enum verbs_resource_kind kind;
-	uint32_t number; /* the QPN for a QP, else a handle */
+	uint32_t number; /* unique among those of its kind on the adapter; for a QP, the QPN */
 	pid_t pid;
-	const char *process_name;
+	uint32_t context; /* these three are the numbers of other resources */
 	uint32_t pd;
+	uint32_t cq;
 	uint32_t lkey; /* an MR's rkey is the same */
 	uint64_t iova;
-	uint64_t size; /* bytes of an MR, entries of a CQ or SRQ */
+	uint64_t size; /* bytes of an MR, entries of a CQ */
 	uint32_t users;
+	const struct srq *srq;
+	enum ibv_srq_type srq_type;
 	enum ibv_qp_type qp_type;
 	enum ibv_qp_state qp_state;
+	enum ibv_mig_state migration_state;
 	uint8_t port;
 	uint32_t dest_qpn;
 	uint32_t sq_psn;
@@ -97,3 +104,12 @@ struct verbs_resource {
 void verbs_list_resources(struct verbs *verbs, const struct node *adapter,
 			  void (*visit)(const struct verbs_resource *resource, void *context),
 			  void *context);
+
+struct qpn_range {
+	uint32_t first;
+	uint32_t last;
+};
+
+/* Lists the QPs that receive from @srq, as far as @capacity goes. Returns how many ranges it
+ * filled. */
+size_t verbs_list_srq_users(const struct srq *srq, struct qpn_range *ranges, size_t capacity);

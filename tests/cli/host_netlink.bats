@@ -54,6 +54,14 @@ ip_shows_the_interfaces() {
 	[[ $(jq '.[0] | length' <<<"$output") -gt 2 ]]
 }
 
+@test "rdma shows what each kind of adapter can do" {
+	softib up --link-layer both
+	run -0 on node1 rdma -d dev show softib0
+	[[ $output == *"adaptive-moderation off"*"caps: <"*AUTO_PATH_MIG*XRC* ]]
+	run -0 on node1 rdma -d dev show softib1
+	[[ $output == *"caps: <"*XRC* && $output != *AUTO_PATH_MIG* ]]
+}
+
 has_listener() {
 	on node1 rdma resource show cm_id | grep -q LISTEN
 }
@@ -74,6 +82,8 @@ has_listener() {
 
 	background_on node1 rping -s -p 7174
 	eventually has_listener
+	run -0 on node1 rdma resource show cm_id
+	[[ ${#lines[@]} == 1 ]]
 }
 
 @test "rdma link add names a RoCE adapter, and delete undoes it" {

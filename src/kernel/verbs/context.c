@@ -80,6 +80,7 @@ void object_add(struct context *context, struct object *object, enum object_kind
 	*object = (struct object){
 		.kind = kind,
 		.handle = context->last_handle,
+		.serial = ++context->hca->last_serials[kind],
 		.context = context,
 		.user_handle = user_handle,
 	};
@@ -170,6 +171,7 @@ int uverbs_open(struct call *call, unsigned int adapter_index)
 	}
 	context->verbs = verbs;
 	context->hca = hca_find(verbs, adapter) ?: hca_create(verbs, adapter);
+	context->serial = ++context->hca->last_context_serial;
 	context->opener = process_get(call->process->verbs);
 	list_append(&context->hca->contexts, &context->link);
 	for (int kind = 0; kind < OBJECT_KINDS; kind++)

@@ -29,6 +29,7 @@ enum object_kind {
 struct object {
 	enum object_kind kind;
 	uint32_t handle;
+	uint32_t serial; /* among those of its kind on the adapter, for "rdma resource" */
 	struct context *context;
 	struct list link;
 	unsigned int users;   /* other objects; it cannot be destroyed while there are any */
@@ -87,6 +88,8 @@ struct hca {
 	struct list groups;
 	unsigned int group_count;
 	unsigned int counts[OBJECT_KINDS];
+	uint32_t last_serials[OBJECT_KINDS];
+	uint32_t last_context_serial;
 	uint64_t device_memory;
 	struct port_statistics *statistics; /* by port number */
 };
@@ -96,6 +99,7 @@ struct event_file {
 	struct file file;
 	unsigned int references; /* the open file has one */
 	bool is_open;
+	uint64_t context_id; /* of the uverbs file that made it, which it may outlive */
 };
 
 struct context {
@@ -103,6 +107,7 @@ struct context {
 	struct verbs *verbs;
 	struct hca *hca;
 	struct list link;
+	uint32_t serial;
 	struct verbs_process *opener;
 	struct event_file *async_events; /* NULL before GET_CONTEXT */
 	bool disassociated;		 /* its adapter went away */

@@ -45,9 +45,10 @@ static uint64_t firmware_version(void)
 	return version;
 }
 
-static uint32_t capabilities_of(const struct node *node)
+uint64_t verbs_capabilities(const struct node *adapter)
 {
-	return DEVICE_CAPABILITIES | (node->is_ethernet ? 0 : IBV_DEVICE_AUTO_PATH_MIG);
+	return DEVICE_CAPABILITIES | DEVICE_FLUSH_GLOBAL | DEVICE_ATOMIC_WRITE |
+	       (adapter->is_ethernet ? 0 : IBV_DEVICE_AUTO_PATH_MIG);
 }
 
 static struct ib_uverbs_query_device_resp describe_device(const struct node *node)
@@ -63,7 +64,7 @@ static struct ib_uverbs_query_device_resp describe_device(const struct node *nod
 		.hw_ver = node->revision,
 		.max_qp = ADAPTER_MAX_QP,
 		.max_qp_wr = ADAPTER_MAX_WR,
-		.device_cap_flags = capabilities_of(node),
+		.device_cap_flags = (uint32_t)verbs_capabilities(node),
 		.max_sge = ADAPTER_MAX_SGE,
 		.max_sge_rd = ADAPTER_MAX_SGE,
 		.max_cq = ADAPTER_MAX_CQ,
@@ -98,6 +99,7 @@ int command_query_device(struct command *command)
 
 int command_query_device_ex(struct command *command)
 {
+	const struct ib_uverbs_ex_query_device *request = command->request;
 	const struct node *node = command->context->hca->node;
 	struct ib_uverbs_ex_query_device_resp response = {
 		.base = describe_device(node),
@@ -108,11 +110,13 @@ int command_query_device_ex(struct command *command)
 		},
 		.timestamp_mask = UINT64_MAX,
 		.hca_core_clock = CORE_CLOCK_KHZ,
-		.device_cap_flags_ex = capabilities_of(node) | DEVICE_FLUSH_GLOBAL | DEVICE_ATOMIC_WRITE,
+		.device_cap_flags_ex = verbs_capabilities(node),
 		.max_dm_size = ADAPTER_DEVICE_MEMORY,
 		.xrc_odp_caps = ODP_RELIABLE & ~IBV_ODP_SUPPORT_RECV,
 	};
 
+	if (request->comp_mask || request->reserved)
+		return -EINVAL;
 	return command_respond(command, &response, sizeof(response));
 }
 

@@ -43,9 +43,10 @@ static void describe_qp(struct qp *qp, struct verbs_resource *resource)
 {
 	resource->kind = VERBS_RESOURCE_QP;
 	resource->number = qp->transport.qpn;
-	resource->pd = qp->pd ? qp->pd->object.handle : 0;
+	resource->pd = qp->pd ? qp->pd->object.serial : 0;
 	resource->qp_type = qp->transport.type;
 	resource->qp_state = qp->transport.state;
+	resource->migration_state = qp->attributes.path_mig_state;
 	resource->port = qp->attributes.port_num;
 	resource->dest_qpn = qp->transport.dest_qpn;
 	resource->sq_psn = transport_send_psn(&qp->transport);
@@ -55,29 +56,41 @@ static void describe_qp(struct qp *qp, struct verbs_resource *resource)
 static void describe_region(const struct region *region, struct verbs_resource *resource)
 {
 	resource->kind = VERBS_RESOURCE_MR;
-	resource->pd = region->pd->object.handle;
+	resource->pd = region->pd->object.serial;
 	resource->lkey = region->key;
 	resource->iova = region->iova;
 	resource->size = region->length;
 }
 
-/* False for the kinds that Linux does not list either. */
+static void describe_srq(const struct srq *srq, struct verbs_resource *resource)
+{
+	resource->kind = VERBS_RESOURCE_SRQ;
+	resource->srq = srq;
+	resource->srq_type = srq->xrcd ? IBV_SRQT_XRC : IBV_SRQT_BASIC;
+	resource->pd = srq->pd->object.serial;
+	resource->cq = srq->cq ? srq->cq->object.serial : 0;
+}
+
+static bool is_first_handle(const struct qp_handle *handle)
+{
+	return handle == list_first(&handle->qp->handles, struct qp_handle, qp_link);
+}
+
+/* False for what Linux does not list either: other kinds, and further handles of a shared QP. */
 static bool describe(struct object *object, struct verbs_resource *resource)
 {
-	resource->number = object->handle;
+	resource->number = object->serial;
 	resource->users = object->users;
 
 	switch (object->kind) {
 	case OBJECT_QP:
 		describe_qp(container_of(object, struct qp_handle, object)->qp, resource);
-		return true;
+		return is_first_handle(container_of(object, struct qp_handle, object));
 	case OBJECT_REGION:
 		describe_region(container_of(object, struct region, object), resource);
 		return true;
 	case OBJECT_SRQ:
-		resource->kind = VERBS_RESOURCE_SRQ;
-		resource->pd = container_of(object, struct srq, object)->pd->object.handle;
-		resource->size = container_of(object, struct srq, object)->max_wr;
+		describe_srq(container_of(object, struct srq, object), resource);
 		return true;
 	case OBJECT_CQ:
 		resource->kind = VERBS_RESOURCE_CQ;
@@ -97,16 +110,15 @@ void verbs_list_resources(struct verbs *verbs, const struct node *adapter,
 {
 	struct hca *hca = hca_find(verbs, adapter);
 	struct context *context;
-	uint32_t number = 0;
 
 	if (!hca)
 		return;
 	list_for_each(context, &hca->contexts, link) {
 		const struct verbs_resource owner = {
 			.kind = VERBS_RESOURCE_CONTEXT,
-			.number = number++,
+			.number = context->serial,
+			.context = context->serial,
 			.pid = context->opener->pid,
-			.process_name = context->opener->name,
 		};
 		struct object *object;
 
@@ -120,4 +132,26 @@ void verbs_list_resources(struct verbs *verbs, const struct node *adapter,
 			}
 		}
 	}
+}
+
+size_t verbs_list_srq_users(const struct srq *srq, struct qpn_range *ranges, size_t capacity)
+{
+	unsigned int left = srq->object.users;
+	struct qp_handle *handle;
+	size_t count = 0;
+
+	list_for_each(handle, &srq->object.context->objects[OBJECT_QP], object.link) {
+		const uint32_t qpn = handle->qp->transport.qpn;
+
+		if (!left)
+			break;
+		if (handle->qp->srq != srq)
+			continue;
+		left--;
+		if (count && ranges[count - 1].last + 1 == qpn)
+			ranges[count - 1].last = qpn;
+		else if (count < capacity)
+			ranges[count++] = (struct qpn_range){ qpn, qpn };
+	}
+	return count;
 }
