@@ -352,6 +352,58 @@ static void what_the_device_lacks_is_not_supported(void **state)
 	endpoint_close(&endpoint);
 }
 
+static const struct creation {
+	const char *name;
+	enum ibv_qp_type type;
+	uint32_t flags;
+	int error;
+} creations[] = {
+	{ "UD, no loopback", IBV_QPT_UD, IBV_QP_CREATE_BLOCK_SELF_MCAST_LB, 0 },
+	{ "RC, no loopback", IBV_QPT_RC, IBV_QP_CREATE_BLOCK_SELF_MCAST_LB, EINVAL },
+	{ "UD, padding", IBV_QPT_UD, IBV_QP_CREATE_PCI_WRITE_END_PADDING, EOPNOTSUPP },
+	{ "UC, padding", IBV_QPT_UC, IBV_QP_CREATE_PCI_WRITE_END_PADDING, EINVAL },
+	{ "UD, source QPN", IBV_QPT_UD, IBV_QP_CREATE_SOURCE_QPN, EOPNOTSUPP },
+	{ "UD, a raw packet QP's", IBV_QPT_UD, IBV_QP_CREATE_SCATTER_FCS, EINVAL },
+	{ "UD, unknown", IBV_QPT_UD, 1U << 30, EINVAL },
+};
+
+static void creation_flags_must_suit_the_type_of_qp(void **state)
+{
+	const struct creation *creation = *state;
+	struct endpoint endpoint;
+
+	open_and_query(&endpoint, creation->type);
+
+	struct ibv_qp_init_attr_ex attr = endpoint_qp_attributes(&endpoint);
+
+	attr.comp_mask |= IBV_QP_INIT_ATTR_CREATE_FLAGS;
+	attr.create_flags = creation->flags;
+
+	struct ibv_qp *qp = ibv_create_qp_ex(endpoint.context, &attr);
+
+	if (creation->error) {
+		expect_refusal(qp, creation->error);
+	} else {
+		assert_non_null(qp);
+		assert_int_equal(ibv_destroy_qp(qp), 0);
+	}
+	endpoint_close(&endpoint);
+}
+
+static void a_plain_srq_has_a_number_too(void **state)
+{
+	struct endpoint_options options = default_options(IBV_QPT_RC);
+	struct endpoint client, server;
+	uint32_t numbers[2];
+
+	options.use_srq = true;
+	pair_open_unconnected(&client, &server, &options);
+	assert_int_equal(ibv_get_srq_num(client.srq, &numbers[0]), 0);
+	assert_int_equal(ibv_get_srq_num(server.srq, &numbers[1]), 0);
+	assert_int_not_equal(numbers[0], numbers[1]);
+	pair_close(&client, &server);
+}
+
 int main(int argc, char **argv)
 {
 	ADD_TABLE(a_qp_may_be_as_large_as_reported_and_no_larger, capacities);
@@ -368,5 +420,7 @@ int main(int argc, char **argv)
 	ADD_TEST(an_object_in_use_is_busy_and_keeps_working);
 	ADD_TEST(each_kind_of_member_keeps_a_pd_busy);
 	ADD_TEST(what_the_device_lacks_is_not_supported);
+	ADD_TABLE(creation_flags_must_suit_the_type_of_qp, creations);
+	ADD_TEST(a_plain_srq_has_a_number_too);
 	return suite_run(argc, argv);
 }

@@ -69,6 +69,24 @@ static void a_file_names_one_domain_while_it_is_open(void **state)
 	assert_int_equal(ibv_close_device(context), 0);
 }
 
+/* Some file systems give the inode number of a deleted file to the very next one. */
+static void a_new_file_never_names_the_domain_of_a_deleted_one(void **state)
+{
+	struct ibv_context *context = open_adapter(0);
+	struct ibv_xrcd *domains[8];
+
+	for (size_t i = 0; i < ARRAY_SIZE(domains); i++) {
+		FILE *file = tmpfile();
+
+		domains[i] = open_domain(context, file, O_CREAT | O_EXCL);
+		assert_non_null(domains[i]);
+		fclose(file);
+	}
+	for (size_t i = 0; i < ARRAY_SIZE(domains); i++)
+		assert_int_equal(ibv_close_xrcd(domains[i]), 0);
+	assert_int_equal(ibv_close_device(context), 0);
+}
+
 static void receive_in_the_same_domain(struct peer *parent, const void *file)
 {
 	struct endpoint member;
@@ -130,6 +148,7 @@ static void a_target_lives_until_its_last_user_lets_go(void **state)
 
 	assert_non_null(target);
 	assert_int_equal(target->qp_num, qpn);
+	assert_int_equal(target->state, IBV_QPS_UNKNOWN);
 	expect_refusal(open_target(heir.xrcd, creator.qp->qp_num), EINVAL);
 	endpoint_close(&creator);
 
@@ -182,12 +201,68 @@ static void a_domain_in_use_is_busy(void **state)
 	endpoint_close(&endpoint);
 }
 
+/* The two contexts are built alike, so each has an object under every handle of the other. */
+static void the_objects_of_another_context_are_refused(void **state)
+{
+	FILE *file = tmpfile();
+	struct endpoint own, other;
+
+	open_in_domain(&own, file);
+	open_in_domain(&other, file);
+
+	const struct ibv_srq_init_attr_ex good = {
+		.attr = { .max_wr = 1, .max_sge = 1 },
+		.comp_mask = IBV_SRQ_INIT_ATTR_TYPE | IBV_SRQ_INIT_ATTR_PD |
+			     IBV_SRQ_INIT_ATTR_XRCD | IBV_SRQ_INIT_ATTR_CQ,
+		.srq_type = IBV_SRQT_XRC,
+		.pd = own.pd,
+		.xrcd = own.xrcd,
+		.cq = own.recv_cq,
+	};
+	struct ibv_srq_init_attr_ex bad[] = { good, good, good };
+	struct ibv_qp_open_attr target = {
+		.comp_mask = IBV_QP_OPEN_ATTR_NUM | IBV_QP_OPEN_ATTR_XRCD | IBV_QP_OPEN_ATTR_TYPE,
+		.qp_num = own.xrc_target->qp_num,
+		.xrcd = other.xrcd,
+		.qp_type = IBV_QPT_XRC_RECV,
+	};
+
+	expect_refusal(ibv_create_cq(own.context, 1, NULL, other.channel, 0), EBADF);
+	expect_log("create_cq.*another device context");
+	bad[0].pd = other.pd;
+	bad[1].xrcd = other.xrcd;
+	bad[2].cq = other.recv_cq;
+	for (size_t i = 0; i < ARRAY_SIZE(bad); i++)
+		expect_refusal(ibv_create_srq_ex(own.context, &bad[i]), EINVAL);
+	expect_refusal(ibv_open_qp(own.context, &target), EINVAL);
+	pair_close(&own, &other);
+	fclose(file);
+}
+
+static void a_sender_takes_no_srq(void **state)
+{
+	struct endpoint_options options = default_options(IBV_QPT_XRC_SEND);
+	struct endpoint endpoint;
+
+	endpoint_open(&endpoint, &options);
+
+	struct ibv_qp_init_attr_ex attr = endpoint_qp_attributes(&endpoint);
+
+	attr.srq = endpoint.srq;
+	expect_refusal(ibv_create_qp_ex(endpoint.context, &attr), EINVAL);
+	expect_log("create_qp.*XRC send QP.*SRQ");
+	endpoint_close(&endpoint);
+}
+
 int main(int argc, char **argv)
 {
 	ADD_TEST(a_file_names_one_domain_while_it_is_open);
+	ADD_TEST(a_new_file_never_names_the_domain_of_a_deleted_one);
 	ADD_TEST(one_connection_reaches_the_srqs_of_several_processes);
 	ADD_TEST(a_target_lives_until_its_last_user_lets_go);
 	ADD_TEST(an_srq_of_another_domain_is_out_of_reach);
 	ADD_TEST(a_domain_in_use_is_busy);
+	ADD_TEST(the_objects_of_another_context_are_refused);
+	ADD_TEST(a_sender_takes_no_srq);
 	return suite_run(argc, argv);
 }

@@ -98,18 +98,30 @@ static int charge_for(struct command *command, struct completion_queue *cq, uint
 	return charge_set(&cq->charge, command->process, bytes, command->why);
 }
 
-static int check_request(struct command *command, struct file **channel)
+static int find_channel(struct command *command, int fd, struct event_file **channel)
+{
+	struct file *file;
+	int result = file_from_fd(command->call, fd, FILE_COMP_CHANNEL, &file);
+
+	if (result)
+		return result;
+	*channel = container_of(file, struct event_file, file);
+	if ((*channel)->context_id != command->context->file.id)
+		return error_set(command->why, -EBADF,
+				 "the completion channel belongs to another device context");
+	return 0;
+}
+
+static int check_request(struct command *command, struct event_file **channel)
 {
 	const struct ib_uverbs_ex_create_cq *request =
 		&((const struct driver_create_cq *)command->request)->core;
-	int result;
+	int result = request->comp_channel >= 0
+			     ? find_channel(command, request->comp_channel, channel)
+			     : 0;
 
-	if (request->comp_channel >= 0) {
-		result = file_from_fd(command->call, request->comp_channel, FILE_COMP_CHANNEL,
-				      channel);
-		if (result)
-			return result;
-	}
+	if (result)
+		return result;
 	if (request->comp_vector >= ADAPTER_COMPLETION_VECTORS)
 		return error_set(command->why, -EINVAL,
 				 "comp_vector %d is not below num_comp_vectors, %d",
@@ -146,7 +158,7 @@ int command_create_cq(struct command *command)
 		&((const struct driver_create_cq *)command->request)->core;
 	struct driver_create_cq_response response;
 	struct completion_queue *cq;
-	struct file *channel = NULL;
+	struct event_file *channel = NULL;
 	int result = check_request(command, &channel);
 
 	if (result)
@@ -168,10 +180,9 @@ int command_create_cq(struct command *command)
 	cq->ignores_overrun = request->flags & IB_UVERBS_CQ_FLAGS_IGNORE_OVERRUN;
 	cq->queue.wants_timestamps = request->flags & IB_UVERBS_CQ_FLAGS_TIMESTAMP_COMPLETION;
 	cq->queue.shared->wants_timestamps = cq->queue.wants_timestamps;
-	if (channel) {
-		cq->channel = container_of(channel, struct event_file, file);
-		cq->channel->references++;
-	}
+	cq->channel = channel;
+	if (channel)
+		channel->references++;
 
 	response = (struct driver_create_cq_response){ cq->object.handle, cq->limit,
 						       cq->storage->blocks[0].offset };

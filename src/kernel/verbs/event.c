@@ -20,12 +20,12 @@ static void event_file_release(struct file *file)
 	event_file_put(events);
 }
 
-static int event_file_create(struct call *call, enum file_kind kind, uint64_t address,
+static int event_file_create(struct command *command, enum file_kind kind, uint64_t address,
 			     struct event_file **file)
 {
 	static const struct file_ops ops = { .release = event_file_release };
 	struct event_file *events = xcalloc(1, sizeof(*events));
-	int result = file_install(&events->file, call, kind, &ops, address);
+	int result = file_install(&events->file, command->call, kind, &ops, address);
 
 	if (result) {
 		free(events);
@@ -33,6 +33,7 @@ static int event_file_create(struct call *call, enum file_kind kind, uint64_t ad
 	}
 	events->references = 1;
 	events->is_open = true;
+	events->context_id = command->context->file.id;
 	*file = events;
 	return 0;
 }
@@ -119,7 +120,7 @@ int command_get_context(struct command *command)
 
 	if (context->async_events || !command->response)
 		return -EINVAL;
-	result = event_file_create(command->call, FILE_ASYNC_EVENTS,
+	result = event_file_create(command, FILE_ASYNC_EVENTS,
 				   command->response + offsetof(typeof(response), async_fd),
 				   &context->async_events);
 	if (result)
@@ -134,7 +135,7 @@ int command_create_comp_channel(struct command *command)
 
 	static_assert(offsetof(struct ib_uverbs_create_comp_channel_resp, fd) == 0,
 		      "it is the whole response");
-	return command->response ? event_file_create(command->call, FILE_COMP_CHANNEL,
-						     command->response, &channel)
-				 : -EINVAL;
+	return command->response
+		       ? event_file_create(command, FILE_COMP_CHANNEL, command->response, &channel)
+		       : -EINVAL;
 }

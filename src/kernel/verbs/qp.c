@@ -63,21 +63,38 @@ static int check_capacity(const char *name, uint32_t wanted, uint32_t limit, str
 	return 0;
 }
 
+/* Linux refuses what cannot apply to the type of QP before a driver may call it unsupported. */
+static int check_flags(enum ibv_qp_type type, uint32_t flags, struct error *why)
+{
+	uint32_t applicable = IBV_QP_CREATE_SOURCE_QPN;
+
+	if (type == IBV_QPT_UD)
+		applicable |=
+			IBV_QP_CREATE_BLOCK_SELF_MCAST_LB | IBV_QP_CREATE_PCI_WRITE_END_PADDING;
+	if (flags & ~applicable)
+		return error_set(why, -EINVAL, "create_flags %#x do not apply to this type of QP",
+				 flags & ~applicable);
+	if (flags & ~IBV_QP_CREATE_BLOCK_SELF_MCAST_LB)
+		return error_set(why, -EOPNOTSUPP, "create_flags %#x are not supported", flags);
+	return 0;
+}
+
 static int check_request(const struct ib_uverbs_ex_create_qp *request, struct error *why)
 {
 	enum ibv_qp_type type = request->qp_type;
 	bool has_receive_queue = !request->is_srq && type != IBV_QPT_XRC_SEND;
+	int result;
 
 	if (type == IBV_QPT_RAW_PACKET || type == IBV_QPT_DRIVER)
 		return error_set(why, -EOPNOTSUPP, "raw packet and vendor QPs are not supported");
 	if (type != IBV_QPT_RC && type != IBV_QPT_UC && type != IBV_QPT_UD &&
 	    type != IBV_QPT_XRC_SEND && type != IBV_QPT_XRC_RECV)
 		return error_set(why, -EINVAL, "there is no QP type %d", type);
-	if (request->create_flags & ~IBV_QP_CREATE_BLOCK_SELF_MCAST_LB)
-		return error_set(why, -EOPNOTSUPP, "create_flags %#x are not supported",
-				 request->create_flags);
-	if (type == IBV_QPT_XRC_RECV)
-		return 0;
+	if (type == IBV_QPT_XRC_SEND && request->is_srq)
+		return error_set(why, -EINVAL, "an XRC send QP receives nothing, and takes no SRQ");
+	result = check_flags(type, request->create_flags, why);
+	if (result || type == IBV_QPT_XRC_RECV)
+		return result;
 
 	return check_capacity("max_send_wr", request->max_send_wr, ADAPTER_MAX_WR, why)
 		?: check_capacity("max_send_sge", request->max_send_sge, ADAPTER_MAX_SGE, why)
@@ -281,6 +298,20 @@ uint32_t qp_expected_psn(const struct qp *qp)
 				 : qp->transport.responder.expected_psn;
 }
 
+/* Programs leave the GRH of a local path uninitialised. */
+static struct ib_uverbs_qp_dest describe_path(const struct ib_uverbs_qp_dest *path)
+{
+	if (path->is_global)
+		return *path;
+	return (struct ib_uverbs_qp_dest){
+		.dlid = path->dlid,
+		.sl = path->sl,
+		.src_path_bits = path->src_path_bits,
+		.static_rate = path->static_rate,
+		.port_num = path->port_num,
+	};
+}
+
 int command_query_qp(struct command *command)
 {
 	const struct ib_uverbs_query_qp *request = command->request;
@@ -292,8 +323,8 @@ int command_query_qp(struct command *command)
 		return -EINVAL;
 	attributes = &qp->attributes;
 	response = (struct ib_uverbs_query_qp_resp){
-		.dest = attributes->dest,
-		.alt_dest = attributes->alt_dest,
+		.dest = describe_path(&attributes->dest),
+		.alt_dest = describe_path(&attributes->alt_dest),
 		.max_send_wr = MAX(qp->send_shape.slots, 1) - 1,
 		.max_recv_wr = MAX(qp->receive_shape.slots, 1) - 1,
 		.max_send_sge = qp->send_shape.max_sge,

@@ -1,10 +1,14 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* Protection, parent, thread and XRC domains, and address handles. */
 #include <fcntl.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
+#include "preload/client.h"
 #include "preload/provider/internal.h"
 
 static struct user_pd *allocate_pd(struct ibv_context *context, uint32_t base_handle)
@@ -90,6 +94,29 @@ int user_dealloc_td(struct ibv_td *ibv_td)
 	return 0;
 }
 
+/*
+ * As Linux does, keeps a deleted file's inode number from going to a new file, which would then
+ * name the same domain. Unlike a copy of @fd, this can be closed without dropping the file's locks.
+ */
+static int hold_file(int fd)
+{
+	char path[sizeof("/proc/self/fd/-2147483648")];
+	int held;
+
+	snprintf(path, sizeof(path), "/proc/self/fd/%d", fd);
+	held = (int)syscall(SYS_openat, AT_FDCWD, path, O_PATH | O_CLOEXEC);
+	return held < 0 ? -1 : client_keep_fd(held);
+}
+
+/* After a raw system call has closed it, its number may be the program's. */
+static void release_file(const struct user_xrcd *xrcd)
+{
+	struct stat status;
+
+	if (xrcd->held_fd >= 0 && !fstat(xrcd->held_fd, &status) && status.st_ino == xrcd->inode)
+		client_close_fd(xrcd->held_fd);
+}
+
 struct ibv_xrcd *user_open_xrcd(struct ibv_context *context, struct ibv_xrcd_init_attr *attributes)
 {
 	struct driver_open_xrcd request = { .oflags = attributes->oflags };
@@ -117,7 +144,12 @@ struct ibv_xrcd *user_open_xrcd(struct ibv_context *context, struct ibv_xrcd_ini
 		free(xrcd);
 		return fail_with(result);
 	}
-	*xrcd = (struct user_xrcd){ { context }, response.xrcd_handle };
+	*xrcd = (struct user_xrcd){
+		.xrcd = { context },
+		.handle = response.xrcd_handle,
+		.held_fd = attributes->fd == -1 ? -1 : hold_file(attributes->fd),
+		.inode = request.inode,
+	};
 	return &xrcd->xrcd;
 }
 
@@ -126,9 +158,11 @@ int user_close_xrcd(struct ibv_xrcd *xrcd)
 	int result = send_destroy(xrcd->context, IB_USER_VERBS_CMD_CLOSE_XRCD,
 				  to_user_xrcd(xrcd)->handle);
 
-	if (!result)
-		free(to_user_xrcd(xrcd));
-	return verb_result(result);
+	if (result)
+		return verb_result(result);
+	release_file(to_user_xrcd(xrcd));
+	free(to_user_xrcd(xrcd));
+	return 0;
 }
 
 static struct ib_uverbs_ah_attr encode_address(const struct ibv_ah_attr *attributes)

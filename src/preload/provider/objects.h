@@ -36,6 +36,8 @@ struct user_pd {
 struct user_xrcd {
 	struct ibv_xrcd xrcd;
 	uint32_t handle;
+	int held_fd; /* of the file that names it, or -1 */
+	uint64_t inode;
 };
 
 struct user_ah {
@@ -154,3 +156,20 @@ struct user_qp {
 #define to_user_srq(pointer) container_of(pointer, struct user_srq, srq)
 #define to_user_cq(pointer) container_of(pointer, struct user_cq, cq)
 #define to_user_qp(pointer) container_of(pointer, struct user_qp, qp)
+
+/* Handles are per context: that of a stranger would name some other object. */
+static inline uint32_t handle_in(struct ibv_context *context, struct ibv_context *owner,
+				 uint32_t handle)
+{
+	return owner == context ? handle : DRIVER_NO_HANDLE;
+}
+
+static inline uint32_t cq_handle_in(struct ibv_context *context, const struct ibv_cq *cq)
+{
+	return cq ? handle_in(context, cq->context, cq->handle) : DRIVER_NO_HANDLE;
+}
+
+static inline uint32_t xrcd_handle_in(struct ibv_context *context, struct ibv_xrcd *xrcd)
+{
+	return handle_in(context, xrcd->context, to_user_xrcd(xrcd)->handle);
+}

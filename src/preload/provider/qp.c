@@ -29,16 +29,6 @@ static void give_up_lease(struct direct_sender *sender, const struct driver_give
 		     DRIVER_CMD_GIVE_UP_LEASE, command, sizeof(*command));
 }
 
-static uint32_t handle_in(struct ibv_context *context, struct ibv_context *owner, uint32_t handle)
-{
-	return owner == context ? handle : DRIVER_NO_HANDLE;
-}
-
-static uint32_t cq_handle_in(struct ibv_context *context, const struct ibv_cq *cq)
-{
-	return cq ? handle_in(context, cq->context, cq->handle) : DRIVER_NO_HANDLE;
-}
-
 static int describe(struct ibv_context *context, const struct ibv_qp_init_attr_ex *attributes,
 		    struct ib_uverbs_ex_create_qp *request)
 {
@@ -51,8 +41,7 @@ static int describe(struct ibv_context *context, const struct ibv_qp_init_attr_e
 	if (attributes->qp_type == IBV_QPT_XRC_RECV) {
 		if (!(mask & IBV_QP_INIT_ATTR_XRCD) || !attributes->xrcd)
 			return -EINVAL;
-		request->pd_handle = handle_in(context, attributes->xrcd->context,
-					       to_user_xrcd(attributes->xrcd)->handle);
+		request->pd_handle = xrcd_handle_in(context, attributes->xrcd);
 		return 0;
 	}
 
@@ -64,9 +53,9 @@ static int describe(struct ibv_context *context, const struct ibv_qp_init_attr_e
 	request->max_send_sge = attributes->cap.max_send_sge;
 	request->max_inline_data = attributes->cap.max_inline_data;
 	request->sq_sig_all = attributes->sq_sig_all != 0;
+	request->is_srq = attributes->srq != NULL;
 	if (attributes->qp_type != IBV_QPT_XRC_SEND) {
 		request->recv_cq_handle = cq_handle_in(context, attributes->recv_cq);
-		request->is_srq = attributes->srq != NULL;
 		request->srq_handle = attributes->srq ? handle_in(context, attributes->srq->context,
 								  attributes->srq->handle)
 						      : 0;
@@ -236,15 +225,16 @@ struct ibv_qp *user_open_qp(struct ibv_context *context, struct ibv_qp_open_attr
 		return fail_with(-EOPNOTSUPP);
 	if ((attributes->comp_mask & required) != required || !attributes->xrcd)
 		return fail_with(-EINVAL);
-	qp = allocate(context, attributes->qp_type,
-		      attributes->comp_mask & IBV_QP_OPEN_ATTR_CONTEXT ? attributes->qp_context
-								       : NULL);
+
+	/* libibverbs takes qp_context whether or not the mask has it. */
+	qp = allocate(context, attributes->qp_type, attributes->qp_context);
 	if (!qp)
 		return NULL;
+	qp->qp.state = IBV_QPS_UNKNOWN;
 
 	request = (struct ib_uverbs_open_qp){
 		.user_handle = (uintptr_t)&qp->qp,
-		.pd_handle = to_user_xrcd(attributes->xrcd)->handle,
+		.pd_handle = xrcd_handle_in(context, attributes->xrcd),
 		.qpn = attributes->qp_num,
 		.qp_type = attributes->qp_type,
 	};

@@ -4,7 +4,7 @@
 
 #include "preload/provider/internal.h"
 
-static int describe(const struct ibv_srq_init_attr_ex *attributes,
+static int describe(struct ibv_context *context, const struct ibv_srq_init_attr_ex *attributes,
 		    struct ib_uverbs_create_xsrq *request)
 {
 	const uint32_t for_xrc = IBV_SRQ_INIT_ATTR_XRCD | IBV_SRQ_INIT_ATTR_CQ;
@@ -15,7 +15,7 @@ static int describe(const struct ibv_srq_init_attr_ex *attributes,
 	if (!(mask & IBV_SRQ_INIT_ATTR_PD) || !attributes->pd)
 		return -EINVAL;
 	request->srq_type = mask & IBV_SRQ_INIT_ATTR_TYPE ? attributes->srq_type : IBV_SRQT_BASIC;
-	request->pd_handle = attributes->pd->handle;
+	request->pd_handle = handle_in(context, attributes->pd->context, attributes->pd->handle);
 	request->max_wr = attributes->attr.max_wr;
 	request->max_sge = attributes->attr.max_sge;
 	if (request->srq_type != IBV_SRQT_XRC)
@@ -23,8 +23,8 @@ static int describe(const struct ibv_srq_init_attr_ex *attributes,
 
 	if ((mask & for_xrc) != for_xrc || !attributes->xrcd || !attributes->cq)
 		return -EINVAL;
-	request->xrcd_handle = to_user_xrcd(attributes->xrcd)->handle;
-	request->cq_handle = attributes->cq->handle;
+	request->xrcd_handle = xrcd_handle_in(context, attributes->xrcd);
+	request->cq_handle = cq_handle_in(context, attributes->cq);
 	return 0;
 }
 
@@ -34,7 +34,8 @@ static int create(struct user_srq *srq, struct ibv_context *context,
 	struct ib_uverbs_create_xsrq request = { .user_handle = (uintptr_t)&srq->srq };
 	struct driver_create_srq_response response;
 	struct ib_uverbs_destroy_srq_resp destroyed;
-	int result = describe(attributes, &request) ?: attachment_get(context, &srq->attachment);
+	int result = describe(context, attributes, &request)
+			     ?: attachment_get(context, &srq->attachment);
 
 	if (!result)
 		result = send_query(context, IB_USER_VERBS_CMD_CREATE_XSRQ, &request,
@@ -104,10 +105,9 @@ int user_modify_srq(struct ibv_srq *srq, struct ibv_srq_attr *attributes, int ma
 					sizeof(request)));
 }
 
+/* As on ConnectX, a plain SRQ has one too. */
 int user_get_srq_num(struct ibv_srq *srq, uint32_t *number)
 {
-	if (!to_user_srq(srq)->xrc_cq)
-		return verb_result(-EOPNOTSUPP);
 	*number = to_user_srq(srq)->number;
 	return 0;
 }
