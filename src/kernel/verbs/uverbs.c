@@ -7,16 +7,12 @@
 
 #define COMMAND_COUNT DRIVER_CMD_END
 
-enum command_flag {
-	RESPONDS = 1 << 0,    /* its first field is the address for the response */
-	ALWAYS_WORKS = 1 << 1 /* even once the adapter is gone, so that a program can clean up */
-};
-
 struct command_type {
 	const char *verb;
 	int (*handler)(struct command *command);
 	size_t size;
-	unsigned int flags;
+	size_t response_size; /* at least; a plain command begins with its address */
+	bool always_works;    /* even once the adapter is gone, so that a program can clean up */
 };
 
 int command_respond(struct command *command, const void *response, size_t size)
@@ -106,130 +102,195 @@ static int command_close(struct command *command)
 
 static const struct command_type commands[COMMAND_COUNT] = {
 	[IB_USER_VERBS_CMD_GET_CONTEXT] = { "ibv_open_device", command_get_context,
-					    sizeof(struct ib_uverbs_get_context), RESPONDS },
+					    sizeof(struct ib_uverbs_get_context),
+					    sizeof(struct ib_uverbs_get_context_resp) },
 	[IB_USER_VERBS_CMD_QUERY_DEVICE] = { "ibv_query_device", command_query_device,
-					     sizeof(struct ib_uverbs_query_device), RESPONDS },
+					     sizeof(struct ib_uverbs_query_device),
+					     sizeof(struct ib_uverbs_query_device_resp) },
 	[IB_USER_VERBS_CMD_QUERY_PORT] = { "ibv_query_port", command_query_port,
-					   sizeof(struct ib_uverbs_query_port), RESPONDS },
+					   sizeof(struct ib_uverbs_query_port),
+					   sizeof(struct ib_uverbs_query_port_resp) },
 	[IB_USER_VERBS_CMD_ALLOC_PD] = { "ibv_alloc_pd", command_alloc_pd,
-					 sizeof(struct driver_alloc_pd), RESPONDS },
+					 sizeof(struct driver_alloc_pd),
+					 sizeof(struct driver_alloc_pd_response) },
 	[IB_USER_VERBS_CMD_DEALLOC_PD] = { "ibv_dealloc_pd", command_dealloc_pd,
-					   sizeof(struct ib_uverbs_dealloc_pd), ALWAYS_WORKS },
+					   sizeof(struct ib_uverbs_dealloc_pd),
+					   .always_works = true },
 	[IB_USER_VERBS_CMD_OPEN_XRCD] = { "ibv_open_xrcd", command_open_xrcd,
-					  sizeof(struct driver_open_xrcd), RESPONDS },
+					  sizeof(struct driver_open_xrcd),
+					  sizeof(struct ib_uverbs_open_xrcd_resp) },
 	[IB_USER_VERBS_CMD_CLOSE_XRCD] = { "ibv_close_xrcd", command_close_xrcd,
-					   sizeof(struct ib_uverbs_close_xrcd), ALWAYS_WORKS },
+					   sizeof(struct ib_uverbs_close_xrcd),
+					   .always_works = true },
 	[IB_USER_VERBS_CMD_CREATE_AH] = { "ibv_create_ah", command_create_ah,
-					  sizeof(struct ib_uverbs_create_ah), RESPONDS },
+					  sizeof(struct ib_uverbs_create_ah),
+					  sizeof(struct driver_create_ah_response) },
 	[IB_USER_VERBS_CMD_DESTROY_AH] = { "ibv_destroy_ah", command_destroy_ah,
-					   sizeof(struct ib_uverbs_destroy_ah), ALWAYS_WORKS },
+					   sizeof(struct ib_uverbs_destroy_ah),
+					   .always_works = true },
 	[IB_USER_VERBS_CMD_REG_MR] = { "ibv_reg_mr", command_reg_mr,
-				       sizeof(struct ib_uverbs_reg_mr), RESPONDS },
+				       sizeof(struct ib_uverbs_reg_mr),
+				       sizeof(struct ib_uverbs_reg_mr_resp) },
 	[IB_USER_VERBS_CMD_REREG_MR] = { "ibv_rereg_mr", command_rereg_mr,
-					 sizeof(struct ib_uverbs_rereg_mr), RESPONDS },
+					 sizeof(struct ib_uverbs_rereg_mr),
+					 sizeof(struct ib_uverbs_rereg_mr_resp) },
 	[IB_USER_VERBS_CMD_DEREG_MR] = { "ibv_dereg_mr", command_dereg_mr,
-					 sizeof(struct ib_uverbs_dereg_mr), ALWAYS_WORKS },
+					 sizeof(struct ib_uverbs_dereg_mr), .always_works = true },
 	[IB_USER_VERBS_CMD_ALLOC_MW] = { "ibv_alloc_mw", command_alloc_mw,
-					 sizeof(struct ib_uverbs_alloc_mw), RESPONDS },
+					 sizeof(struct ib_uverbs_alloc_mw),
+					 sizeof(struct ib_uverbs_alloc_mw_resp) },
 	[IB_USER_VERBS_CMD_DEALLOC_MW] = { "ibv_dealloc_mw", command_dealloc_mw,
-					   sizeof(struct ib_uverbs_dealloc_mw), ALWAYS_WORKS },
+					   sizeof(struct ib_uverbs_dealloc_mw),
+					   .always_works = true },
 	[IB_USER_VERBS_CMD_CREATE_COMP_CHANNEL] = { "ibv_create_comp_channel",
 						    command_create_comp_channel,
 						    sizeof(struct ib_uverbs_create_comp_channel),
-						    RESPONDS },
+						    sizeof(struct
+							   ib_uverbs_create_comp_channel_resp) },
 	[IB_USER_VERBS_CMD_CREATE_CQ] = { "ibv_create_cq", command_create_cq,
-					  sizeof(struct driver_create_cq), RESPONDS },
+					  sizeof(struct driver_create_cq),
+					  sizeof(struct driver_create_cq_response) },
 	[IB_USER_VERBS_CMD_RESIZE_CQ] = { "ibv_resize_cq", command_resize_cq,
-					  sizeof(struct ib_uverbs_resize_cq), RESPONDS },
+					  sizeof(struct ib_uverbs_resize_cq),
+					  sizeof(struct ib_uverbs_resize_cq_resp) },
 	[IB_USER_VERBS_CMD_DESTROY_CQ] = { "ibv_destroy_cq", command_destroy_cq,
 					   sizeof(struct ib_uverbs_destroy_cq),
-					   RESPONDS | ALWAYS_WORKS },
+					   sizeof(struct ib_uverbs_destroy_cq_resp),
+					   .always_works = true },
 	[IB_USER_VERBS_CMD_CREATE_QP] = { "ibv_create_qp", command_create_qp,
-					  sizeof(struct driver_create_qp), RESPONDS },
+					  sizeof(struct driver_create_qp),
+					  sizeof(struct driver_create_qp_response) },
 	[IB_USER_VERBS_CMD_OPEN_QP] = { "ibv_open_qp", command_open_qp,
-					sizeof(struct ib_uverbs_open_qp), RESPONDS },
+					sizeof(struct ib_uverbs_open_qp),
+					sizeof(struct driver_create_qp_response) },
 	[IB_USER_VERBS_CMD_QUERY_QP] = { "ibv_query_qp", command_query_qp,
-					 sizeof(struct ib_uverbs_query_qp), RESPONDS },
+					 sizeof(struct ib_uverbs_query_qp),
+					 sizeof(struct ib_uverbs_query_qp_resp) },
 	[IB_USER_VERBS_CMD_MODIFY_QP] = { "ibv_modify_qp", command_modify_qp,
-					  sizeof(struct ib_uverbs_modify_qp), 0 },
+					  sizeof(struct ib_uverbs_modify_qp) },
 	[IB_USER_VERBS_CMD_DESTROY_QP] = { "ibv_destroy_qp", command_destroy_qp,
 					   sizeof(struct ib_uverbs_destroy_qp),
-					   RESPONDS | ALWAYS_WORKS },
+					   sizeof(struct ib_uverbs_destroy_qp_resp),
+					   .always_works = true },
 	[IB_USER_VERBS_CMD_ATTACH_MCAST] = { "ibv_attach_mcast", command_attach_multicast,
-					     sizeof(struct ib_uverbs_attach_mcast), 0 },
+					     sizeof(struct ib_uverbs_attach_mcast) },
 	[IB_USER_VERBS_CMD_DETACH_MCAST] = { "ibv_detach_mcast", command_detach_multicast,
-					     sizeof(struct ib_uverbs_detach_mcast), ALWAYS_WORKS },
+					     sizeof(struct ib_uverbs_detach_mcast),
+					     .always_works = true },
 	[IB_USER_VERBS_CMD_CREATE_XSRQ] = { "ibv_create_srq", command_create_srq,
-					    sizeof(struct ib_uverbs_create_xsrq), RESPONDS },
+					    sizeof(struct ib_uverbs_create_xsrq),
+					    sizeof(struct driver_create_srq_response) },
 	[IB_USER_VERBS_CMD_MODIFY_SRQ] = { "ibv_modify_srq", command_modify_srq,
-					   sizeof(struct ib_uverbs_modify_srq), 0 },
+					   sizeof(struct ib_uverbs_modify_srq) },
 	[IB_USER_VERBS_CMD_QUERY_SRQ] = { "ibv_query_srq", command_query_srq,
-					  sizeof(struct ib_uverbs_query_srq), RESPONDS },
+					  sizeof(struct ib_uverbs_query_srq),
+					  sizeof(struct ib_uverbs_query_srq_resp) },
 	[IB_USER_VERBS_CMD_DESTROY_SRQ] = { "ibv_destroy_srq", command_destroy_srq,
 					    sizeof(struct ib_uverbs_destroy_srq),
-					    RESPONDS | ALWAYS_WORKS },
+					    sizeof(struct ib_uverbs_destroy_srq_resp),
+					    .always_works = true },
 
 	[DRIVER_CMD_ATTACH] = { "ibv_open_device", command_attach, sizeof(struct driver_attach),
-				RESPONDS | ALWAYS_WORKS },
-	[DRIVER_CMD_CLOSE] = { "ibv_close_device", command_close, 0, ALWAYS_WORKS },
+				sizeof(struct driver_attach_response), .always_works = true },
+	[DRIVER_CMD_CLOSE] = { "ibv_close_device", command_close, 0, .always_works = true },
 	[DRIVER_CMD_RESOLVE_ROUTE] = { "ibv_post_send", command_resolve_route,
-				       sizeof(struct driver_resolve_route), ALWAYS_WORKS },
+				       sizeof(struct driver_resolve_route), .always_works = true },
 	[DRIVER_CMD_GIVE_UP_LEASE] = { "ibv_post_send", command_give_up_lease,
-				       sizeof(struct driver_give_up_lease), ALWAYS_WORKS },
+				       sizeof(struct driver_give_up_lease), .always_works = true },
 	[DRIVER_CMD_REPORT] = { "a verb", command_report, sizeof(struct driver_report),
-				ALWAYS_WORKS },
+				.always_works = true },
 	[DRIVER_CMD_RESERVE_DEVICE_MEMORY] = { "ibv_alloc_dm", command_reserve_device_memory,
 					       sizeof(struct driver_reserve_device_memory),
-					       ALWAYS_WORKS },
-	[DRIVER_CMD_SUSPEND_MEMORY] = { "page adoption", command_suspend_memory, 0, ALWAYS_WORKS },
-	[DRIVER_CMD_RESUME_MEMORY] = { "page adoption", command_resume_memory, 0, ALWAYS_WORKS },
+					       .always_works = true },
+	[DRIVER_CMD_SUSPEND_MEMORY] = { "page adoption", command_suspend_memory, 0,
+					.always_works = true },
+	[DRIVER_CMD_RESUME_MEMORY] = { "page adoption", command_resume_memory, 0,
+				       .always_works = true },
 	[DRIVER_CMD_ALLOCATE_PAGES] = { "page adoption", command_allocate_pages,
-					sizeof(struct driver_allocate_pages), RESPONDS },
-	[DRIVER_CMD_ADD_MAPPING] = { "page adoption", command_add_mapping, sizeof(struct mapping),
-				     0 },
+					sizeof(struct driver_allocate_pages), sizeof(uint64_t) },
+	[DRIVER_CMD_ADD_MAPPING] = { "page adoption", command_add_mapping, sizeof(struct mapping) },
 	[DRIVER_CMD_REMOVE_MAPPING] = { "page adoption", command_remove_mapping,
-					sizeof(struct mapping), ALWAYS_WORKS },
+					sizeof(struct mapping), .always_works = true },
 	[DRIVER_CMD_FREE_PAGES] = { "page adoption", command_free_pages, sizeof(struct mapping),
-				    ALWAYS_WORKS },
+				    .always_works = true },
 };
 
-/* The one extended command that libibverbs sends by itself. */
-static const struct command_type query_device_ex = { "ibv_query_device_ex", command_query_device_ex,
-						     sizeof(struct ib_uverbs_ex_query_device), 0 };
+/* The one extended command that libibverbs sends by itself. Its response has grown over time. */
+static const struct command_type query_device_ex = {
+	"ibv_query_device_ex", command_query_device_ex, sizeof(struct ib_uverbs_ex_query_device),
+	offsetof(struct ib_uverbs_ex_query_device_resp, odp_caps)
+};
+
+/* What a command's headers say of it. */
+struct frame {
+	const struct command_type *type;
+	const char *body;
+	size_t body_size;
+};
+
+/* Its header counts words of 4 bytes, and itself too. */
+static int parse_plain(struct command *command, const struct ib_uverbs_cmd_hdr *header,
+		       const char *data, size_t size, struct frame *frame)
+{
+	if (header->command >= COMMAND_COUNT || !commands[header->command].handler)
+		return -EOPNOTSUPP;
+	if (header->in_words * sizeof(uint32_t) != size)
+		return -EINVAL;
+
+	*frame = (struct frame){ &commands[header->command], data + sizeof(*header),
+				 size - sizeof(*header) };
+	if (frame->type->response_size && frame->body_size >= sizeof(command->response))
+		memcpy(&command->response, frame->body, sizeof(command->response));
+	command->response_size = header->out_words * sizeof(uint32_t);
+	return 0;
+}
+
+/* Its two headers count words of 8 bytes, and only those that follow them. */
+static int parse_extended(struct command *command, const struct ib_uverbs_cmd_hdr *header,
+			  const char *data, size_t size, struct frame *frame)
+{
+	struct ib_uverbs_ex_cmd_hdr extension;
+	const size_t offset = sizeof(*header) + sizeof(extension);
+
+	if (header->command !=
+	    (IB_USER_VERBS_CMD_FLAG_EXTENDED | IB_USER_VERBS_EX_CMD_QUERY_DEVICE))
+		return -EOPNOTSUPP;
+	if (size < offset)
+		return -EINVAL;
+	memcpy(&extension, data + sizeof(*header), sizeof(extension));
+	if ((header->in_words + extension.provider_in_words) * sizeof(uint64_t) != size - offset ||
+	    extension.cmd_hdr_reserved || !extension.response)
+		return -EINVAL;
+
+	*frame = (struct frame){ &query_device_ex, data + offset,
+				 header->in_words * sizeof(uint64_t) };
+	command->response = extension.response;
+	command->response_size = header->out_words * sizeof(uint64_t);
+	return 0;
+}
 
 /* Finds the command's type, its body and where its response goes. */
 static int parse(struct command *command, const char *data, size_t size,
 		 const struct command_type **type, void *body)
 {
-	struct ib_uverbs_ex_cmd_hdr extension;
 	struct ib_uverbs_cmd_hdr header;
-	size_t offset = sizeof(header);
+	struct frame frame;
+	int result;
 
 	if (size < sizeof(header))
 		return -EINVAL;
 	memcpy(&header, data, sizeof(header));
-
-	if (header.command ==
-	    (IB_USER_VERBS_CMD_FLAG_EXTENDED | IB_USER_VERBS_EX_CMD_QUERY_DEVICE)) {
-		if (size < offset + sizeof(extension))
-			return -EINVAL;
-		memcpy(&extension, data + offset, sizeof(extension));
-		offset += sizeof(extension);
-		command->response = extension.response;
-		command->response_size = header.out_words * sizeof(uint64_t);
-		*type = &query_device_ex;
-	} else if (header.command < COMMAND_COUNT && commands[header.command].handler) {
-		command->response_size = header.out_words * sizeof(uint32_t);
-		*type = &commands[header.command];
-	} else {
-		return -EOPNOTSUPP;
-	}
-
-	if (size - offset < (*type)->size)
+	result = header.command & IB_USER_VERBS_CMD_FLAG_EXTENDED
+			 ? parse_extended(command, &header, data, size, &frame)
+			 : parse_plain(command, &header, data, size, &frame);
+	if (result)
+		return result;
+	if (frame.body_size < frame.type->size ||
+	    command->response_size < frame.type->response_size)
 		return -ENOSPC;
-	memcpy(body, data + offset, (*type)->size);
-	if ((*type)->flags & RESPONDS)
-		memcpy(&command->response, body, sizeof(command->response));
+
+	*type = frame.type;
+	memcpy(body, frame.body, frame.type->size);
 	return 0;
 }
 
@@ -240,7 +301,7 @@ static int carry_out(struct command *command, const struct command_type *type)
 
 	if (!context->async_events && type->handler != command_get_context)
 		return -EINVAL;
-	if (context->disassociated && !(type->flags & ALWAYS_WORKS))
+	if (context->disassociated && !type->always_works)
 		return error_set(command->why, -EIO, "the adapter was removed or turned off");
 
 	/* The caller may be a forked child of the process that opened the file. */
