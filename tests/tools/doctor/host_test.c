@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "base/alloc.h"
+#include "doctor/local/settings.h"
 #include "scratch_host.h"
 #include "unit/unit.h"
 #include "verdict.h"
@@ -155,6 +156,34 @@ static void gids_and_pkeys_are_judged(void **state)
 	expect("fault pkey-index, warning gid-missing", "NCCL_IB_PKEY=1");
 }
 
+static void a_setting_that_names_the_first_pkey_chooses_no_other(void **state)
+{
+	static const struct {
+		const char *name;
+		const char *value;
+		bool chooses;
+	} cases[] = {
+		{ "NCCL_IB_PKEY", "0", false },
+		{ "NCCL_IB_PKEY", "1", true },
+		{ "OMPI_MCA_btl_openib_pkey", "0", false },
+		{ "UCX_IB_PKEY", "0x7fff", false },
+		{ "UCX_IB_PKEY", "0x2", true },
+		{ "UCX_IB_PKEY", "auto", true },
+	};
+	struct machine machine;
+
+	scratch_add_adapter(0, false);
+	scratch_write("0x7fff\n", PORT0 "/pkeys/0");
+	scratch_write("0x8002\n", PORT0 "/pkeys/1");
+	machine_read(&machine, root);
+	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
+		clearenv();
+		setenv(cases[i].name, cases[i].value, true);
+		assert_int_equal(settings_choose_pkey(&machine), cases[i].chooses);
+	}
+	machine_clear(&machine);
+}
+
 static void each_setting_is_held_against_the_devices(void **state)
 {
 	static const struct {
@@ -296,6 +325,7 @@ int main(void)
 		TEST(a_batch_daemon_passes_on_its_hard_limit),
 		TEST(counters_in_sysfs_are_judged_by_the_traffic),
 		TEST(gids_and_pkeys_are_judged),
+		TEST(a_setting_that_names_the_first_pkey_chooses_no_other),
 		TEST(each_setting_is_held_against_the_devices),
 		TEST(a_gid_matters_on_the_chosen_ports_and_most_behind_a_router),
 		TEST(settings_come_from_files_however_they_were_saved),

@@ -440,24 +440,45 @@ void check_settings(const struct machine *machine, struct findings *findings)
 	}
 }
 
-static bool any_is_set(const struct machine *machine, void (*check)(const struct job *job))
+bool settings_choose_gid(const struct machine *machine)
 {
 	struct setting setting;
 
 	for (size_t i = 0; i < ARRAY_SIZE(rules); i++)
-		if (rules[i].check == check && setting_find(machine, rules[i].name, &setting))
+		if (rules[i].check == check_gid_index &&
+		    setting_find(machine, rules[i].name, &setting))
 			return true;
 	return false;
 }
 
-bool settings_choose_gid(const struct machine *machine)
+static bool is_first_pkey(const struct machine *machine, uint64_t pkey)
 {
-	return any_is_set(machine, check_gid_index);
+	const struct local_port *port;
+
+	list_for_each(port, &machine->ports, link) {
+		if (!port->is_ethernet && port->pkey_count &&
+		    (port->pkeys[0] & PKEY_PARTITION) == (pkey & PKEY_PARTITION))
+			return true;
+	}
+	return false;
 }
 
 bool settings_choose_pkey(const struct machine *machine)
 {
-	return any_is_set(machine, check_pkey_index) || any_is_set(machine, check_pkey_value);
+	for (size_t i = 0; i < ARRAY_SIZE(rules); i++) {
+		const bool is_index = rules[i].check == check_pkey_index;
+		struct setting setting;
+		uint64_t number;
+
+		if ((!is_index && rules[i].check != check_pkey_value) ||
+		    !setting_find(machine, rules[i].name, &setting))
+			continue;
+		/* With "auto", UCX looks for a key of which the port is a full member. */
+		if (parse_number(setting.value, UINT16_MAX, &number, NULL) ||
+		    (number && (is_index || !is_first_pkey(machine, number))))
+			return true;
+	}
+	return false;
 }
 
 struct finding *report_rails_apart(const struct machine *machine, struct findings *findings)

@@ -21,6 +21,8 @@ struct finding *problem_at_setting(struct findings *findings, enum problem probl
 				   const struct machine *machine, const struct setting *setting);
 
 bool settings_choose_gid(const struct machine *machine);
+
+/* Whether they lead a job away from the P_Key at index 0. */
 bool settings_choose_pkey(const struct machine *machine);
 
 /* NULL if the settings already keep a job within each rail. The caller adds the evidence. */
