@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* Findings as text for people, and as JSON for scripts. */
+#include <ctype.h>
 #include <string.h>
 
 #include "doctor/findings.h"
@@ -7,6 +8,7 @@
 #define JSON_VERSION 1
 #define LINE_WIDTH 100
 #define LABEL_WIDTH 9
+#define ITEM_INDENT 3
 #define PLACES_SHOWN 5
 
 static const char *const severity_names[] = {
@@ -26,9 +28,8 @@ static const char *fix_of(const struct finding *finding)
 }
 
 /* How much of the @length bytes of @line to print before wrapping. A word is never split. */
-static size_t fitting_length(const char *line, size_t length)
+static size_t fitting_length(const char *line, size_t length, size_t room)
 {
-	const size_t room = LINE_WIDTH - LABEL_WIDTH;
 	const char *space;
 
 	if (length <= room)
@@ -37,14 +38,27 @@ static size_t fitting_length(const char *line, size_t length)
 	return space ? (size_t)(space - line) : length;
 }
 
+/* An item of a list starts as "1. " does, and its further lines with as many spaces. */
+static int hanging_indent(const char *line)
+{
+	const bool is_numbered =
+		isdigit((unsigned char)line[0]) && line[1] == '.' && line[2] == ' ';
+
+	return is_numbered || strspn(line, " ") == ITEM_INDENT ? ITEM_INDENT : 0;
+}
+
 static void print_field(const char *label, const char *text, bool wraps, FILE *stream)
 {
-	while (*text) {
-		size_t length = strcspn(text, "\n");
+	int indent = 0;
 
-		if (wraps)
-			length = fitting_length(text, length);
-		fprintf(stream, "  %-*s%.*s\n", LABEL_WIDTH - 2, label, (int)length, text);
+	while (*text) {
+		const size_t whole = strcspn(text, "\n");
+		const size_t length =
+			wraps ? fitting_length(text, whole, LINE_WIDTH - LABEL_WIDTH - indent)
+			      : whole;
+
+		fprintf(stream, "  %-*s%.*s\n", LABEL_WIDTH - 2 + indent, label, (int)length, text);
+		indent = length < whole ? indent ?: hanging_indent(text) : 0;
 		text += length + (text[length] != '\0');
 		label = "";
 	}

@@ -57,6 +57,25 @@ static void many_places_of_one_kind_take_few_lines(void **state)
 	findings_clear(&findings);
 }
 
+static void the_items_of_a_list_stay_apart_when_wrapped(void **state)
+{
+	struct findings findings = { 0 };
+	struct finding *finding = problem_add(&findings, PROBLEM_LINK_SLOW, "here");
+
+	finding_cause(finding, "1. %087d first", 0);
+	finding_cause(finding, "   %087d second", 0);
+	finding_cause(finding, "%090d third", 0);
+	finding_cause(finding, "2. fourth");
+
+	char *report = printed(&findings, false);
+
+	assert_non_null(strstr(report, "0\n            first\n            0"));
+	assert_non_null(strstr(report, "0\n            second\n         0"));
+	assert_non_null(strstr(report, "0\n         third\n         2. fourth\n"));
+	free(report);
+	findings_clear(&findings);
+}
+
 static void others_text_stays_text(void **state)
 {
 	static const char hostile[] = "a\x1b[2J\nfault: b\xff%s";
@@ -142,6 +161,7 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(severity_comes_before_rank_and_rank_before_weight),
 		cmocka_unit_test(many_places_of_one_kind_take_few_lines),
+		cmocka_unit_test(the_items_of_a_list_stay_apart_when_wrapped),
 		cmocka_unit_test(others_text_stays_text),
 		cmocka_unit_test(every_problem_is_described_and_is_in_the_manual),
 		cmocka_unit_test(two_readings_of_a_counter_are_judged),
