@@ -4,6 +4,9 @@
 
 #include "doctor/findings.h"
 
+/* Up to this an MPI job hardly starts. Distributions' defaults are 64 KiB, 8 MiB and 64 MiB. */
+#define STARVING_MEMLOCK (64ULL << 20)
+
 /* In the order in which they are shown within a severity: each may cause those below it. */
 enum problem {
 	PROBLEM_NO_ADAPTER,

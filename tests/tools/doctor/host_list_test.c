@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* Host ranges and host files. */
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "base/host_names.h"
@@ -101,6 +102,24 @@ static void test_printed_ranges_read_back(void **state)
 	}
 }
 
+static void test_a_mistyped_name_is_told_from_a_dead_host(void **state)
+{
+	static const char *const known[] = { "node1", "r1n2-ib", "login", "192.0.2.1", "me@gpu07" };
+	static const char *const cases[][2] = {
+		{ "nod17", "node17" }, { "ndoe2", "node2" },	   { "r3n4ib", "r3n4-ib" },
+		{ "lgoin", "login" },  { "me@gup12", "me@gpu12" }, { "node17", "" },
+		{ "NODE3", "" },       { "r2n2-ib", "" },	   { "192.0.3.1", "" },
+		{ "login2", "" },      { "storage1", "" },
+	};
+
+	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
+		char *meant = guess_host_name(cases[i][0], known, ARRAY_SIZE(known));
+
+		assert_string_equal(meant ?: "", cases[i][1]);
+		free(meant);
+	}
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -109,6 +128,7 @@ int main(void)
 		cmocka_unit_test(test_bad_lists),
 		cmocka_unit_test(test_a_name_is_too_long_however_it_comes_about),
 		cmocka_unit_test(test_printed_ranges_read_back),
+		cmocka_unit_test(test_a_mistyped_name_is_told_from_a_dead_host),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

@@ -5,9 +5,10 @@
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "base/alloc.h"
-
+#include "base/host_names.h"
 #include "doctor/hosts/evidence.h"
 #include "doctor/problems.h"
 #include "ib/packet.h"
@@ -17,9 +18,7 @@
 #define MTU_FACT "the MTU of "
 #define ACTIVE_PORTS_FACT "the set of active ports"
 #define MEMLOCK_FACT "ulimit -l"
-
-/* In KiB. Distributions' defaults are 64 and 8,192. */
-#define LEAST_MEMLOCK 65536
+#define KIB 1024
 
 static const struct finding_kind host_unreachable = {
 	"host-unreachable",
@@ -125,7 +124,7 @@ static void complain_of_ports(const struct cluster *cluster, const struct host *
 								   : PROBLEM_SM_MISSING);
 		error_format(&complaint->evidence, "%s has a link, but is not Active", idle->name);
 	} else if (strcmp(memlock, "unlimited") != 0 &&
-		   strtoull(memlock, NULL, 10) < LEAST_MEMLOCK) {
+		   strtoull(memlock, NULL, 10) <= STARVING_MEMLOCK / KIB) {
 		complaint->kind = problem_kind(PROBLEM_MEMLOCK_LOW);
 		/* The batch system's limit may be another. */
 		complaint->kind.severity = SEVERITY_WARNING;
@@ -179,6 +178,31 @@ static void report_skipped_hosts(const struct cluster *cluster, const struct ses
 	free(skipped);
 }
 
+/* The names that are known to be right are this host's, and those that have answered. */
+static void suggest_name(const struct cluster *cluster, const struct sessions *sessions,
+			 const bool *silent, struct finding *finding)
+{
+	const char **known = xcalloc(cluster->host_count + 1, sizeof(*known));
+	char own[LISTED_HOST_SIZE] = "";
+	char *meant = NULL;
+	size_t count = 0;
+
+	for (size_t i = 0; i < cluster->host_count; i++)
+		if (session_state(sessions, i) != SESSION_UNREACHABLE)
+			known[count++] = cluster->hosts[i].name;
+	gethostname(own, sizeof(own) - 1);
+	own[strcspn(own, ".")] = '\0';
+	known[count++] = own;
+	for (size_t i = 0; i < cluster->host_count && !meant; i++) {
+		const char *typed = cluster->hosts[i].name;
+
+		if (silent[i] && (meant = guess_host_name(typed, known, count)))
+			finding_evidence(finding, "by %s, did you mean %s?", typed, meant);
+	}
+	free(meant);
+	free(known);
+}
+
 void report_unfit_hosts(const struct cluster *cluster, const struct sessions *sessions,
 			struct findings *findings)
 {
@@ -198,8 +222,13 @@ void report_unfit_hosts(const struct cluster *cluster, const struct sessions *se
 			if (alike[j])
 				complaints[j].kind.id = NULL;
 		}
-		finding_evidence(findings_add_for_hosts(findings, first.kind, cluster, alike), "%s",
-				 first.evidence.text);
+
+		struct finding *finding =
+			findings_add_for_hosts(findings, first.kind, cluster, alike);
+
+		finding_evidence(finding, "%s", first.evidence.text);
+		if (session_state(sessions, i) == SESSION_UNREACHABLE)
+			suggest_name(cluster, sessions, alike, finding);
 	}
 	report_skipped_hosts(cluster, sessions, findings);
 	free(alike);

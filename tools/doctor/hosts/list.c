@@ -10,7 +10,9 @@
 #include "base/alloc.h"
 #include "base/file.h"
 #include "base/host_names.h"
+#include "base/suggest.h"
 
+#define DIGITS "0123456789"
 #define MOST_FILE_MIB 16
 #define MOST_SHOWN_BYTES 160
 
@@ -158,4 +160,37 @@ void text_append_hosts(struct text *text, const char *const *names, size_t count
 	}
 	if (done < count)
 		text_printf(text, " and %zu more", count - done);
+}
+
+/* Appends @model with the numbers of @name in place of its own. False unless they are as many. */
+static bool renumber(struct text *text, const char *model, const char *name)
+{
+	for (;;) {
+		const size_t letters = strcspn(model, DIGITS);
+
+		text_append(text, model, letters);
+		model += letters;
+		name += strcspn(name, DIGITS);
+		if (!*model || !*name)
+			return !*model && !*name;
+		text_append(text, name, strspn(name, DIGITS));
+		model += strspn(model, DIGITS);
+		name += strspn(name, DIGITS);
+	}
+}
+
+char *guess_host_name(const char *typed, const char *const *known, size_t count)
+{
+	struct text *names = xcalloc(count + 1, sizeof(*names));
+	struct suggestion suggestion = { .typed = typed };
+	char *meant;
+
+	for (size_t i = 0; i < count; i++)
+		if (renumber(&names[i], known[i], typed))
+			suggestion_offer(&suggestion, text_string(&names[i]));
+	meant = suggestion.best && suggestion.distance ? xstrdup(suggestion.best) : NULL;
+	for (size_t i = 0; i < count; i++)
+		text_clear(&names[i]);
+	free(names);
+	return meant;
 }

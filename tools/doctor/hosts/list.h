@@ -24,3 +24,9 @@ void host_list_clear(struct host_list *list);
 
 /* Appends "node[1-3,7],gpu3", cut short after a line or so. */
 void text_append_hosts(struct text *text, const char *const *names, size_t count);
+
+/*
+ * What @typed, which does not answer, was perhaps meant to be, going by how the @known hosts are
+ * named; to be freed. NULL if it is unlike them, or unlike only in its numbers, as a dead one is.
+ */
+char *guess_host_name(const char *typed, const char *const *known, size_t count);

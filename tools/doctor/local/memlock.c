@@ -9,8 +9,7 @@
 
 #include "doctor/local/checks.h"
 
-/* Up to the first an MPI job hardly starts; below the second a large one may not. */
-#define STARVING_LIMIT (64ULL << 20)
+/* Below this a large job may not start. */
 #define AMPLE_LIMIT (4ULL << 30)
 
 #define LIMIT_LINE "Max locked memory"
@@ -60,7 +59,7 @@ void check_memlock(const struct machine *machine, struct findings *findings)
 	if (limit.rlim_max >= AMPLE_LIMIT)
 		finding_fix(finding, "The hard limit allows more: put \"ulimit -l hard\" in the "
 				     "job's script.");
-	if (limit.rlim_cur > STARVING_LIMIT) {
+	if (limit.rlim_cur > STARVING_MEMLOCK) {
 		finding->kind.severity = SEVERITY_WARNING;
 	} else if (context && can_register(context, limit.rlim_cur + sysconf(_SC_PAGESIZE))) {
 		finding->kind.severity = SEVERITY_WARNING;
