@@ -42,6 +42,24 @@ launcher() {
 	[[ ${lines[0]} == *"(status 12) [retry-exceeded]" && $output == *"softib doctor --hosts"* ]]
 }
 
+# first_cause_is ID [OPTION...]: of bad.log, as seen from node3.
+first_cause_is() {
+	on node3 softib doctor explain --json "${@:2}" bad.log >report.json || (($? == 1))
+	report_has ".findings[0].causes[0].id == \"$1\""
+}
+
+@test "explain orders the causes of a bare status 12 by what it finds on the fabric" {
+	softib up
+	echo "Failed status transport retry counter exceeded (12) for wr_id 2" >bad.log
+	first_cause_is peer-gone
+	report_has '.skipped == [] and .checked[2] == "the fabric: 4 hosts, 1 switch, 4 links"'
+	first_cause_is bad-path --log-only
+	NCCL_IB_TIMEOUT=1 first_cause_is short-timeout
+	softib link node2 mtu=1024
+	first_cause_is bad-path
+	report_has '.findings[0].causes[0].sign == {id: "mtu-mixed", place: "node2:1 - sw1:2"}'
+}
+
 @test "explain refuses what it cannot read" {
 	run -2 softib doctor explain missing.log
 	[[ $output == *"missing.log: No such file"* ]]
@@ -83,6 +101,26 @@ launcher() {
 	while read -r pid; do
 		eventually has_ended "$pid"
 	done <hung
+}
+
+@test "--hosts suggests what a mistyped name was meant to be, but not for a host that is down" {
+	softib up
+	# shellcheck disable=SC2016
+	launcher 'case $1 in node[12]) ;; *) echo "cannot reach $1" >&2; exit 255;; esac'
+	hosts 1 'node[1-3],ndoe4' --launcher ./launcher
+	report_has '[.findings[] | .place, (.evidence / "\n")[1]] ==
+		["node3", null, "ndoe4", "by ndoe4, did you mean node4?"]'
+	hosts 1 nod2 --launcher false
+	report_has '.findings[0].evidence | endswith("did you mean node2?")'
+}
+
+@test "--hosts and the check of one host agree on what limit is low" {
+	softib up
+	softib node node2 memlock=64M
+	hosts 0 'node[1-2]'
+	first_is memlock-low node2
+	run -1 on node2 softib doctor --only host --watch 1ms
+	[[ ${lines[0]} == *"[memlock-low]" ]]
 }
 
 @test "--hosts does not blame the fabric for a probe that dies in the middle" {

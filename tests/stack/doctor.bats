@@ -144,6 +144,9 @@ has_no_alarm() {
 	# The last acknowledgement may be lost too, and then one end fails.
 	run pair_between node1 node16 ibv_rc_pingpong -g 3 -n 50 -s 16384
 	NCCL_IB_GID_INDEX=3 first_finding_is packets-lost node1:softib0/1
+	echo "Failed status transport retry counter exceeded (12) for wr_id 2" >job.log
+	run -1 on node1 softib doctor explain job.log
+	[[ $output == *"1. On RoCE, congested switches"* ]]
 }
 
 @test "a link that loses only large packets, once a job has met it" {

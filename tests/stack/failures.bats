@@ -36,17 +36,20 @@ first_cause_has() {
 
 @test "the usual tests pass, MPI dies with status 12, and the doctor names the cable" {
 	rehearse bad-cable 'retry count' retry-exceeded cable-fails
+	first_cause_has "A cable, port or route"
 	[[ $output == *"State: Active"*"3 received, 0% packet loss"*"10 iters in"* ]]
 	[[ $output != *"ranks have exchanged"* && $output == *"at:    sw3:3 - sw11:1"* ]]
 }
 
 @test "a switch that drops large packets" {
-	rehearse large-packets 'exceeded \(12\)' switch-fails
+	rehearse large-packets 'exceeded \(12\)' retry-exceeded switch-fails
+	first_cause_has "A cable, port or route"
 	[[ $output == *"10 iters in"* && $output == *"at:    sw5"$'\n'* ]]
 }
 
 @test "the wrong GID index" {
-	rehearse wrong-gid 'exceeded \(12\)' setting-gid
+	rehearse wrong-gid 'exceeded \(12\)' retry-exceeded setting-gid
+	first_cause_has "the GID in use"
 	[[ $output == *"10 iters in"* && $output == *"NCCL_IB_GID_INDEX=3"* ]]
 }
 
@@ -55,7 +58,8 @@ first_cause_has() {
 }
 
 @test "the P_Key at index 1" {
-	rehearse pkey-index 'exceeded \(12\)' pkey-index
+	rehearse pkey-index 'exceeded \(12\)' retry-exceeded pkey-index
+	first_cause_has "different P_Keys"
 	[[ $output == *"NCCL_IB_PKEY=1"* ]]
 }
 
@@ -64,11 +68,13 @@ first_cause_has() {
 }
 
 @test "InfiniBand rails with one prefix" {
-	rehearse shared-prefix 'exceeded \(12\)' prefix-shared
+	rehearse shared-prefix 'exceeded \(12\)' retry-exceeded prefix-shared
+	first_cause_has "do not meet"
 }
 
 @test "a short timeout" {
-	rehearse short-timeout 'Failed status 12' setting-timeout
+	rehearse short-timeout 'Failed status 12' retry-exceeded setting-timeout
+	first_cause_has "takes longer"
 }
 
 @test "two MTUs" {

@@ -18,6 +18,7 @@
 #include "doctor/local/settings.h"
 
 #define DEFAULT_WATCH (2 * NS_PER_SECOND)
+#define SHORT_WATCH (500 * NS_PER_MS)
 #define LONGEST_WATCH (24 * 3600 * NS_PER_SECOND)
 
 struct exam {
@@ -268,7 +269,7 @@ static void sleep_until(uint64_t deadline)
 		continue;
 }
 
-/* With --only fabric the adapters are still opened, for their events. */
+/* The machine has been read. With --only fabric the adapters are still opened, for their events. */
 static int examine_live(struct exam *exam, struct error *error)
 {
 	struct machine *machine = &exam->machine;
@@ -277,7 +278,6 @@ static int examine_live(struct exam *exam, struct error *error)
 	uint64_t deadline;
 	int result = 0;
 
-	machine_read(machine, "");
 	note_transport_counters(machine);
 	deadline = monotonic_now() + exam->watch;
 	check_devices(machine, findings);
@@ -302,9 +302,42 @@ static int examine_live(struct exam *exam, struct error *error)
 	}
 	drop_echoes(exam);
 	close_adapters(machine);
-	machine_clear(machine);
 	findings_clear(&unwanted);
 	return result ? -EIO : 0;
+}
+
+static int examine_this_host(struct exam *exam, struct error *error)
+{
+	int result;
+
+	machine_read(&exam->machine, "");
+	result = examine_live(exam, error);
+	machine_clear(&exam->machine);
+	return result;
+}
+
+bool doctor_look_around(struct surroundings *here)
+{
+	struct exam exam = {
+		.findings = &here->findings,
+		.covers_host = true,
+		.covers_fabric = true,
+		.watch = SHORT_WATCH,
+	};
+	const struct local_port *port;
+	struct error error;
+	bool has_looked;
+
+	*here = (struct surroundings){ 0 };
+	machine_read(&exam.machine, "");
+	list_for_each(port, &exam.machine.ports, link) {
+		here->has_infiniband |= port->state > IBV_PORT_DOWN && !port->is_ethernet;
+		here->has_ethernet |= port->state > IBV_PORT_DOWN && port->is_ethernet;
+	}
+	has_looked = exam.machine.adapter_count && examine_live(&exam, &error) == 0;
+	machine_clear(&exam.machine);
+	findings_sort(&here->findings);
+	return has_looked;
 }
 
 static int refuse_together(const struct arguments *arguments, const char *one, const char *other,
@@ -373,7 +406,7 @@ int doctor_examine(const struct arguments *arguments, struct findings *findings,
 	else if (!result && tree)
 		result = examine_saved_tree(&exam, tree, error);
 	else if (!result)
-		result = examine_live(&exam, error);
+		result = examine_this_host(&exam, error);
 	survey_clear(&exam.plan);
 	node_names_clear(&exam.names);
 	return result;

@@ -81,7 +81,9 @@ static int run_explain(const struct arguments *arguments, struct error *error)
 	if (!arguments->count && isatty(STDIN_FILENO))
 		fputs("Paste the log, and then press Ctrl-D.\n", stderr);
 
-	const int result = explain_file(&findings, arguments->words[0], error);
+	surroundings_reader *look =
+		arguments_flag(arguments, "log-only") ? NULL : doctor_look_around;
+	const int result = explain_file(&findings, arguments->words[0], look, error);
 
 	return result ?: doctor_conclude(&findings, arguments);
 }
@@ -91,11 +93,14 @@ static const struct subcommand explain_subcommand = {
 	.usage = "[FILE]",
 	.summary = "Find the first real RDMA error in a job's log, and say what may have caused it",
 	.details = "FILE is standard input by default. The exit status is 1 if it has an error.\n"
+		   "On a host with an RDMA device, the state of the host and its fabric also\n"
+		   "orders the causes, so run it where the job ran.\n"
 		   "\n"
 		   "Examples:\n"
 		   "  softib doctor explain slurm-4711.out\n"
 		   "  dmesg | softib doctor explain\n",
 	.flags = {
+		{ "log-only", NULL, "do not examine this host and its fabric" },
 		{ "ignore", "ID", "leave out the findings with this id; repeat it for more" },
 		{ "json", NULL, "print one JSON object" },
 	},

@@ -166,19 +166,25 @@ static const struct example examples[] = {
 };
 
 /* The first finding of the report, or NULL. */
-static json_t *explain_bytes(const char *log, size_t size, json_t **report)
+static json_t *explain_with(const char *log, size_t size, surroundings_reader *look,
+			    json_t **report)
 {
 	FILE *stream = fmemopen((void *)log, size, "r");
 	struct findings findings = { 0 };
 	struct error error;
 
-	if (explain_stream(&findings, stream, "log", &error))
+	if (explain_stream(&findings, stream, "log", look, &error))
 		fail_msg("%s", error.text);
 	fclose(stream);
 	findings_sort(&findings);
 	*report = findings_to_json(&findings);
 	findings_clear(&findings);
 	return json_array_get(json_object_get(*report, "findings"), 0);
+}
+
+static json_t *explain_bytes(const char *log, size_t size, json_t **report)
+{
+	return explain_with(log, size, NULL, report);
 }
 
 static void expect_text(const json_t *value, const char *wanted, const struct example *example)
@@ -281,15 +287,117 @@ static void test_other_trouble_is_not_taken_for_rdma(void **state)
 	json_decref(report);
 }
 
+#define BARE_12 "Failed status transport retry counter exceeded (12) for wr_id 2\n"
+#define ROCE_12 UCX "ERROR Transport retry count exceeded on mlx5_0:1/RoCE\n"
+#define KILLED "mpirun noticed that process rank 3 with PID 9 on node n2 exited on signal 9\n"
+#define SOUND PROBLEM_PORT_UNUSED
+
+enum vantage {
+	ON_INFINIBAND,
+	WITHOUT_MADS,
+	ON_ROCE,
+};
+
+static const struct scene {
+	const char *log;
+	enum vantage vantage;
+	enum problem problems[2];
+	const char *first_cause;
+} * scene, scenes[] = {
+	{ BARE_12, ON_INFINIBAND, { SOUND, SOUND }, "peer-gone" },
+	{ BARE_12, WITHOUT_MADS, { SOUND, SOUND }, "bad-path" },
+	{ BARE_12, ON_INFINIBAND, { SOUND, PROBLEM_LINK_ERRORS_PAST }, "bad-path" },
+	{ BARE_12,
+	  ON_INFINIBAND,
+	  { PROBLEM_LINK_ERRORS_PAST, PROBLEM_PKEY_INDEX },
+	  "wrong-partition" },
+	{ BARE_12, ON_INFINIBAND, { SOUND, PROBLEM_PREFIX_SHARED }, "separate-rails" },
+	{ BARE_12, WITHOUT_MADS, { SOUND, PROBLEM_SETTING_TIMEOUT }, "short-timeout" },
+	{ BARE_12, ON_INFINIBAND, { SOUND, PROBLEM_PACKETS_LOST }, "peer-gone" },
+	{ BARE_12, ON_ROCE, { SOUND, PROBLEM_GID_DEFAULT }, "wrong-gid" },
+	{ BARE_12, ON_ROCE, { PROBLEM_GID_DEFAULT, PROBLEM_PACKETS_LOST }, "lossy-ethernet" },
+	{ BARE_12 KILLED, ON_INFINIBAND, { SOUND, PROBLEM_LINK_ERRORS }, "peer-gone" },
+	{ ROCE_12, ON_ROCE, { SOUND, PROBLEM_SETTING_GID }, "wrong-gid" },
+	{ ROCE_12, ON_ROCE, { SOUND, PROBLEM_GID_DEFAULT }, "lossy-ethernet" },
+	{ ROCE_12, ON_INFINIBAND, { SOUND, PROBLEM_LINK_ERRORS }, "lossy-ethernet" },
+	{ "No IB devices found\n",
+	  WITHOUT_MADS,
+	  { SOUND, PROBLEM_DEVICE_FILE_MISSING },
+	  "no-device-files" },
+};
+
+static bool look_at_scene(struct surroundings *here)
+{
+	*here = (struct surroundings){ .has_infiniband = scene->vantage != ON_ROCE,
+				       .has_ethernet = scene->vantage == ON_ROCE };
+	for (size_t i = 0; i < ARRAY_SIZE(scene->problems); i++)
+		problem_add(&here->findings, scene->problems[i], "somewhere");
+	if (scene->vantage != ON_INFINIBAND)
+		findings_skip(&here->findings, "the fabric", "no MADs");
+	findings_sort(&here->findings);
+	return true;
+}
+
+static void test_the_surroundings_order_the_causes(void **state)
+{
+	for (scene = scenes; scene < scenes + ARRAY_SIZE(scenes); scene++) {
+		json_t *report;
+		const json_t *first =
+			explain_with(scene->log, strlen(scene->log), look_at_scene, &report);
+		const json_t *cause = json_array_get(json_object_get(first, "causes"), 0);
+		const char *id = json_string_value(json_object_get(cause, "id"));
+
+		if (strcmp(id, scene->first_cause) != 0)
+			fail_msg("%s comes first in scene %td", id, scene - scenes);
+		json_decref(report);
+	}
+}
+
+static bool forbid_looking(struct surroundings *here)
+{
+	fail_msg("it examined the host");
+	return false;
+}
+
+static void test_it_looks_only_where_that_can_tell(void **state)
+{
+	static const char *const logs[] = { "all is well\n", REREGISTER,
+					    UCX "remote access error\n" };
+
+	for (size_t i = 0; i < ARRAY_SIZE(logs); i++) {
+		json_t *report;
+
+		explain_with(logs[i], strlen(logs[i]), forbid_looking, &report);
+		json_decref(report);
+	}
+}
+
+static bool is_a_cause(const char *id)
+{
+	for (enum symptom_name name = NO_SYMPTOM + 1; name < SYMPTOM_COUNT; name++)
+		for (size_t i = 0; i < MOST_CAUSES && symptoms[name].causes[i]; i++)
+			if (strcmp(symptoms[name].causes[i]->id, id) == 0)
+				return true;
+	return false;
+}
+
 static void test_a_compressed_log_is_refused(void **state)
 {
-	FILE *stream = fmemopen((char[]){ "\x1f\x8b\x08" }, 3, "r");
-	struct findings findings = { 0 };
-	struct error error;
+	static const char *const starts[][2] = {
+		{ "\x1f\x8b\x08", "\"zcat" },
+		{ "BZh11AY&SY", "bzcat" },
+		{ "BZh91AY&SY", "bzcat" },
+	};
 
-	assert_int_equal(explain_stream(&findings, stream, "log", &error), -EINVAL);
-	assert_non_null(strstr(error.text, "zcat"));
-	fclose(stream);
+	for (size_t i = 0; i < ARRAY_SIZE(starts); i++) {
+		FILE *stream = fmemopen((void *)starts[i][0], strlen(starts[i][0]), "r");
+		struct findings findings = { 0 };
+		struct error error;
+
+		assert_int_equal(explain_stream(&findings, stream, "log", NULL, &error), -EINVAL);
+		assert_non_null(strstr(error.text, starts[i][1]));
+		fclose(stream);
+	}
 }
 
 static void test_the_tables_are_whole(void **state)
@@ -300,6 +408,8 @@ static void test_the_tables_are_whole(void **state)
 		for (enum symptom_name other = NO_SYMPTOM + 1; other < name; other++)
 			assert_string_not_equal(symptoms[name].id, symptoms[other].id);
 	}
+	for (const struct sign *sign = signs; sign->cause; sign++)
+		assert_true(is_a_cause(sign->cause));
 	/* Lines are compared in lower case, with single spaces. */
 	for (const struct wording *wording = wordings; wording->pattern; wording++) {
 		assert_null(strpbrk(wording->pattern, "ABCDEFGHIJKLMNOPQRSTUVWXYZ"));
@@ -314,6 +424,8 @@ int main(void)
 		cmocka_unit_test(test_how_a_log_was_saved_makes_no_difference),
 		cmocka_unit_test(test_a_message_is_found_once_anywhere_in_a_long_line),
 		cmocka_unit_test(test_other_trouble_is_not_taken_for_rdma),
+		cmocka_unit_test(test_the_surroundings_order_the_causes),
+		cmocka_unit_test(test_it_looks_only_where_that_can_tell),
 		cmocka_unit_test(test_a_compressed_log_is_refused),
 		cmocka_unit_test(test_the_tables_are_whole),
 	};

@@ -16,7 +16,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 
 	if (!stream)
 		return 0;
-	explain_stream(&findings, stream, "log", &error);
+	explain_stream(&findings, stream, "log", NULL, &error);
 	fclose(stream);
 
 	json_t *report = findings_to_json(&findings);

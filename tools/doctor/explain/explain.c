@@ -7,6 +7,7 @@
 #include <string.h>
 
 #include "base/alloc.h"
+#include "doctor/explain/ranking.h"
 #include "doctor/explain/scan.h"
 
 #define NAMES_SHOWN 8
@@ -15,6 +16,7 @@ struct report {
 	struct findings *findings;
 	const struct scan *scan;
 	const char *name;
+	const struct surroundings *here; /* NULL unless they were examined */
 };
 
 static bool comes_before(const struct scan *scan, enum symptom_name one, enum symptom_name other)
@@ -66,39 +68,47 @@ static unsigned int clues_for(const struct scan *scan, const struct tally *tally
 	return clues;
 }
 
-static size_t order_causes(const struct symptom *symptom, unsigned int clues,
-			   const struct cause *order[MOST_CAUSES])
+/* Adds to a cause what the surroundings show of it. */
+static void add_sign(struct finding *finding, const struct ranked_cause *ranked)
 {
-	size_t count = 0;
+	const struct finding *sign = ranked->sign;
 
-	for (int favoured = true; favoured >= false; favoured--)
-		for (size_t i = 0; i < MOST_CAUSES && symptom->causes[i]; i++) {
-			const struct cause *cause = symptom->causes[i];
+	if (sign)
+		finding_cause(finding, "   Here, now: %s, at %s [%s]", sign->kind.title,
+			      text_string(&sign->place), sign->kind.id);
+	else if (ranked->standing == ABSENT_HERE)
+		finding_cause(finding, "   Here, now: no sign of it");
+}
 
-			if (!(cause->ruled_out_by & clues) &&
-			    !!(cause->likelier_with & clues) == favoured)
-				order[count++] = cause;
-		}
-	return count;
+static json_t *cause_to_json(const struct ranked_cause *ranked)
+{
+	const struct cause *cause = ranked->cause;
+	json_t *object = json_pack("{ss ss ss ss}", "id", cause->id, "cause", cause->text, "check",
+				   cause->check, "fix", cause->fix);
+
+	if (ranked->sign)
+		json_object_set_new(object, "sign",
+				    json_pack("{ss ss}", "id", ranked->sign->kind.id, "place",
+					      text_string(&ranked->sign->place)));
+	return object;
 }
 
 static void add_causes(struct finding *finding, const struct symptom *symptom, unsigned int clues,
-		       bool in_full)
+		       const struct surroundings *here, bool in_full)
 {
-	const struct cause *order[MOST_CAUSES];
-	const size_t count = order_causes(symptom, clues, order);
+	struct ranked_cause order[MOST_CAUSES];
+	const size_t count = rank_causes(symptom, clues, here, order);
 	json_t *list = json_array();
 
 	finding_cause(finding, "%s", symptom->meaning);
 	for (size_t i = 0; i < count; i++) {
-		const struct cause *cause = order[i];
+		const struct cause *cause = order[i].cause;
 
-		json_array_append_new(list, json_pack("{ss ss ss ss}", "id", cause->id, "cause",
-						      cause->text, "check", cause->check, "fix",
-						      cause->fix));
+		json_array_append_new(list, cause_to_json(&order[i]));
 		if (!in_full)
 			continue;
 		finding_cause(finding, "%zu. %s", i + 1, cause->text);
+		add_sign(finding, &order[i]);
 		finding_cause(finding, "   To tell: %s", cause->check);
 		finding_fix(finding, "%zu. %s", i + 1, cause->fix);
 	}
@@ -157,20 +167,46 @@ static struct finding *report_symptom(const struct report *report, enum symptom_
 	if (rank == 0 && (clues & CLUE_PEER_DIED))
 		finding_evidence(finding, "a process died, at line %" PRIu64 ": %s",
 				 report->scan->deaths.first.line, report->scan->deaths.first.quote);
-	add_causes(finding, symptom, clues, rank == 0 || symptom->role >= ROLE_WARNING);
+	add_causes(finding, symptom, clues, report->here,
+		   rank == 0 || symptom->role >= ROLE_WARNING);
 	return finding;
 }
 
-static void report_scan(const struct report *report)
+/* Passes on what was examined, and what could not be. */
+static void report_scope(struct findings *findings, const struct findings *examined)
+{
+	for (const char *line = text_string(&examined->scope); *line;) {
+		const size_t length = strcspn(line, "\n");
+
+		findings_scope(findings, "%.*s", (int)length, line);
+		line += length + (line[length] != '\0');
+	}
+	for (size_t i = 0; i < examined->skipped_count; i++)
+		findings_skip(findings, examined->skipped[i].check, "%s",
+			      examined->skipped[i].reason);
+}
+
+/* Returns whether @here has a bearing on @symptom. */
+static bool look_around(const struct report *report, enum symptom_name symptom,
+			surroundings_reader *look, struct surroundings *here)
+{
+	if (!is_worth_a_look(&symptoms[symptom]) || !look(here))
+		return false;
+	if (!could_be_from(clues_for(report->scan, &report->scan->tallies[symptom]), here)) {
+		findings_skip(report->findings, "the job's fabric",
+			      "the log is of another link layer than this host's");
+		return false;
+	}
+	report_scope(report->findings, &here->findings);
+	return true;
+}
+
+static void report_symptoms(const struct report *report, const enum symptom_name *order,
+			    size_t count)
 {
 	const struct scan *scan = report->scan;
-	enum symptom_name order[SYMPTOM_COUNT];
-	const size_t count = order_symptoms(scan, order);
 	struct finding *first = count ? report_symptom(report, order[0], 0) : NULL;
 
-	findings_scope(report->findings, "%s: %" PRIu64 " line%s", report->name, scan->line_count,
-		       plural(scan->line_count));
-	report->findings->all_clear = "Nothing found: the log has no RDMA error that softib knows.";
 	for (size_t i = 1; i < count; i++) {
 		const struct symptom *symptom = &symptoms[order[i]];
 		const uint64_t lines = scan->tallies[order[i]].count;
@@ -183,7 +219,25 @@ static void report_scan(const struct report *report)
 	}
 }
 
-int explain_stream(struct findings *findings, FILE *stream, const char *name, struct error *error)
+static void report_scan(struct findings *findings, const struct scan *scan, const char *name,
+			surroundings_reader *look)
+{
+	struct report report = { findings, scan, name };
+	struct surroundings here = { 0 };
+	enum symptom_name order[SYMPTOM_COUNT];
+	const size_t count = order_symptoms(scan, order);
+
+	findings_scope(findings, "%s: %" PRIu64 " line%s", name, scan->line_count,
+		       plural(scan->line_count));
+	findings->all_clear = "Nothing found: the log has no RDMA error that softib knows.";
+	if (look && count && look_around(&report, order[0], look, &here))
+		report.here = &here;
+	report_symptoms(&report, order, count);
+	findings_clear(&here.findings);
+}
+
+int explain_stream(struct findings *findings, FILE *stream, const char *name,
+		   surroundings_reader *look, struct error *error)
 {
 	struct scan *scan = xcalloc(1, sizeof(*scan));
 	struct error reason;
@@ -192,22 +246,23 @@ int explain_stream(struct findings *findings, FILE *stream, const char *name, st
 	if (result)
 		error_format(error, "%s: %s", name, reason.text);
 	else
-		report_scan(&(struct report){ findings, scan, name });
+		report_scan(findings, scan, name, look);
 	free(scan);
 	return result;
 }
 
-int explain_file(struct findings *findings, const char *path, struct error *error)
+int explain_file(struct findings *findings, const char *path, surroundings_reader *look,
+		 struct error *error)
 {
 	if (!path || strcmp(path, "-") == 0)
-		return explain_stream(findings, stdin, "standard input", error);
+		return explain_stream(findings, stdin, "standard input", look, error);
 
 	FILE *stream = fopen(path, "re");
 
 	if (!stream)
 		return error_set(error, -EINVAL, "%s: %m", path);
 
-	const int result = explain_stream(findings, stream, path, error);
+	const int result = explain_stream(findings, stream, path, look, error);
 
 	fclose(stream);
 	return result;

@@ -6,6 +6,7 @@
 #pragma once
 
 #include "doctor/explain/pattern.h"
+#include "doctor/problems.h"
 
 enum symptom_name {
 	NO_SYMPTOM, /* in a wording: the line only looks like trouble */
@@ -106,6 +107,13 @@ struct cause {
 	const char *fix;
 	unsigned int likelier_with; /* any of these clues moves it to the front */
 	unsigned int ruled_out_by;
+	bool shows_in_fabric; /* as a rule, so a fabric without its signs speaks against it */
+};
+
+/* A finding on this host or in its fabric that bears out the cause with this id. */
+struct sign {
+	const char *cause;
+	enum problem problem;
 };
 
 #define MOST_CAUSES 8
@@ -128,7 +136,10 @@ struct wording {
 
 extern const struct symptom symptoms[SYMPTOM_COUNT];
 
-/* Each ends with a NULL pattern. The first symptom that matches a line is the line's. */
+/* Ends with a NULL cause. */
+extern const struct sign signs[];
+
+/* Ends with a NULL pattern. The first symptom that matches a line is the line's. */
 extern const struct wording wordings[];
 
 /* Who wrote a line, when, and about whom. For each field the first that matches wins. */

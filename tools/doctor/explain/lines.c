@@ -36,7 +36,7 @@ static int refuse_compressed(const char *block, size_t size, struct error *error
 		const char *unpacker;
 	} formats[] = {
 		{ "\x1f\x8b", "zcat" },
-		{ "BZh91AY", "bzcat" },
+		{ "BZh", "bzcat" },
 		{ "\3757zXZ", "xzcat" },
 		{ "\x28\xb5\x2f\xfd", "zstdcat" },
 		{ "\x04\x22\x4d\x18", "lz4cat" },

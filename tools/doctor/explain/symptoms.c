@@ -15,6 +15,7 @@ static const struct cause bad_path = {
 	"the large ones.",
 	ALL_PAIRS,
 	"Reseat or replace the cable that it names, or disable that port.",
+	.shows_in_fabric = true,
 };
 
 static const struct cause peer_gone = {
@@ -53,6 +54,7 @@ static const struct cause wrong_partition = {
 	ALL_PAIRS,
 	"Select the shared partition (UCX_IB_PKEY, NCCL_IB_PKEY), or have the SM put it first.",
 	.ruled_out_by = CLUE_ROCE,
+	.shows_in_fabric = true,
 };
 
 static const struct cause separate_rails = {
@@ -61,6 +63,7 @@ static const struct cause separate_rails = {
 	ALL_PAIRS,
 	"Keep traffic on its rail (NCCL_CROSS_NIC=0, or a subnet prefix for each fabric), or route "
 	"between the rails.",
+	.shows_in_fabric = true,
 };
 
 static const struct cause short_timeout = {
@@ -92,6 +95,7 @@ static const struct cause no_sm = {
 	"sminfo",
 	"Start OpenSM on one host, or enable the switch's manager, and check that it stays up.",
 	.ruled_out_by = CLUE_ROCE,
+	.shows_in_fabric = true,
 };
 
 static const struct cause sm_handover = {
@@ -441,8 +445,7 @@ const struct symptom symptoms[SYMPTOM_COUNT] = {
 			     ROLE_ERROR,
 			     "a send was never acknowledged (status 12)",
 			     "No answer came, after every retry. Ports that are Active, and a few "
-			     "pairs that "
-			     "work, rule out none of these.",
+			     "pairs that work, rule out none of these.",
 			     { &bad_path, &peer_gone, &wrong_gid, &lossy_ethernet, &wrong_partition,
 			       &separate_rails, &short_timeout } },
 	[RNR_EXCEEDED] = { "rnr-retry-exceeded",
