@@ -42,6 +42,17 @@ static inline void copy_small(void *to, const void *from, size_t length)
 	memcpy(target + length - word, source + length - word, word);
 }
 
+/* For a word that another may be using, where something else gives the order. */
+static inline uint32_t load_relaxed(const _Atomic uint32_t *word)
+{
+	return atomic_load_explicit(word, memory_order_relaxed);
+}
+
+static inline void store_relaxed(_Atomic uint32_t *word, uint32_t value)
+{
+	atomic_store_explicit(word, value, memory_order_relaxed);
+}
+
 /* Takes @expected by value, so that a word put together from fields never goes through memory. */
 static inline bool swap_if_equal(_Atomic uint64_t *word, uint64_t expected, uint64_t desired)
 {

@@ -5,7 +5,6 @@
 #include <string.h>
 
 #include "adapter/direct_plan.h"
-#include "base/bits.h"
 
 struct planner {
 	struct plan plan;
@@ -215,7 +214,7 @@ static bool resolve_receive_buffer(struct planner *planner, const struct receive
 	const struct completion *completion = &plan->thread->record->completion;
 	struct access access = { .domain = plan->peer->receive_domain,
 				 .rights = IBV_ACCESS_LOCAL_WRITE };
-	uint32_t sge_count = READ_ONCE(wqe->sge_count);
+	uint32_t sge_count = load_relaxed(&wqe->sge_count);
 	uint32_t length = plan->request->wqe->length;
 
 	if (completion->flags & IBV_WC_GRH) {
@@ -254,6 +253,7 @@ static enum direct_result plan_receive(struct planner *planner)
 		return DIRECT_DONE;
 
 	/* What looked wrong may have been a receive that another sender has taken since. */
+	atomic_thread_fence(memory_order_acquire);
 	return atomic_load(&wqe->word) == plan->receive.bits ? DIRECT_DECLINED : DIRECT_BUSY;
 }
 
@@ -266,12 +266,12 @@ static bool plan_transfer(struct planner *planner, bool may_use_windows)
 	const struct span *local = planner->local.spans;
 	uint32_t local_done = 0;
 
-	transfer_begin(transfer, plan->sender->arena, record->target_process, record->segments,
-		       may_use_windows);
+	transfer_begin(transfer, plan->sender->arena, load_relaxed(&record->target_process),
+		       record->segments, may_use_windows);
 	for (unsigned int i = 0; i < planner->remote.count; i++) {
 		const struct span *remote = &planner->remote.spans[i];
 
-		if (remote->process != record->target_process)
+		if (remote->process != transfer->process)
 			return false;
 		for (uint32_t remote_done = 0; remote_done < remote->length;) {
 			uint32_t length =
@@ -309,7 +309,7 @@ static bool plan_copy(struct planner *planner)
 	bool may_use_windows;
 
 	record->segment_count = 0;
-	record->target_process = planner->remote.count ? remote->process : 0;
+	store_relaxed(&record->target_process, planner->remote.count ? remote->process : 0);
 	if (!planner->remote.count)
 		return !(plan->properties & OPERATION_IS_ATOMIC);
 	if (!atomic_load_explicit(&arena->tables->processes[remote->process].pid,
@@ -379,7 +379,7 @@ static void keep_findings(const struct planner *planner)
 	const struct direct_request *request = plan->request;
 	struct direct_findings *findings = &plan->sender->peer.findings;
 	struct arena *arena = plan->sender->arena;
-	uint16_t target_process = plan->thread->record->target_process;
+	uint16_t target_process = load_relaxed(&plan->thread->record->target_process);
 
 	if (plan->is_datagram || request->sge_count != 1 || planner->remote.count != 1 ||
 	    plan->transfer)
@@ -461,7 +461,7 @@ bool direct_update_word(const struct guard *guard, const struct send_wqe *wqe, u
 	} else {
 		uint64_t expected;
 
-		found = READ_ONCE(*word);
+		found = atomic_load_explicit((_Atomic uint64_t *)word, memory_order_relaxed);
 		do {
 			expected = found;
 			if (!guarded_compare_swap(guard, word, &found,

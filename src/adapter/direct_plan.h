@@ -33,11 +33,6 @@ struct plan {
 	const struct transfer *transfer;
 };
 
-static inline uint32_t load_relaxed(_Atomic uint32_t *value)
-{
-	return atomic_load_explicit(value, memory_order_relaxed);
-}
-
 static ALWAYS_INLINE bool plan_is_signalled(const struct plan *plan)
 {
 	return plan->request->wqe->flags & IBV_SEND_SIGNALED;
@@ -172,7 +167,7 @@ static ALWAYS_INLINE enum direct_result plan_deliver(const struct plan *plan, ui
 
 	record->receive_word = plan->receive.bits;
 	record->next_psn = next_psn;
-	atomic_store_explicit(&record->target_qpn, plan->peer_qpn, memory_order_relaxed);
+	store_relaxed(&record->target_qpn, plan->peer_qpn);
 	held.holder = plan->thread->slot;
 	held.phase = LEASE_HELD;
 	if (unlikely(!lease_change(plan->peer, plan->lease, held)))

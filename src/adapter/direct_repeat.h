@@ -6,7 +6,6 @@
 #pragma once
 
 #include "adapter/direct_plan.h"
-#include "base/bits.h"
 
 /* Whether @known allows the access. If so, and it has memory, *@memory is where. */
 static ALWAYS_INLINE bool known_key_allows(const struct known_key *known, uint32_t key,
@@ -71,7 +70,7 @@ static ALWAYS_INLINE bool repeat_receive(struct plan *plan)
 		return true;
 
 	sge = wqe->sges[0];
-	if (unlikely(!READ_ONCE(wqe->sge_count) || sge.length < plan->length))
+	if (unlikely(!load_relaxed(&wqe->sge_count) || sge.length < plan->length))
 		return false;
 	if (plan->length > MIN(plan->peer->inline_receive, ADAPTER_MAX_INLINE_RECEIVE))
 		return known_key_allows(&findings->mapped_receive, sge.lkey, IBV_ACCESS_LOCAL_WRITE,
@@ -118,7 +117,7 @@ static ALWAYS_INLINE bool repeat_as(struct direct_sender *sender,
 	if ((properties & OPERATION_NEEDS_RECEIVE) && unlikely(!repeat_receive(&plan)))
 		return false;
 
-	thread->record->target_process = peer->findings.target_process;
+	store_relaxed(&thread->record->target_process, peer->findings.target_process);
 	thread->record->segment_count = 0;
 	return plan_carry_out(&plan) == DIRECT_DONE;
 }

@@ -182,7 +182,7 @@ struct shared_thread {
 	_Atomic bool being_fenced;   /* set by the daemon: leave the record alone */
 
 	_Atomic uint32_t target_qpn;
-	uint32_t target_process;
+	_Atomic uint32_t target_process;
 	uint32_t next_psn;
 	uint32_t segment_count;
 	uint64_t receive_word; /* of the receive it means to claim, or 0 */

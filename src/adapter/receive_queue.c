@@ -63,7 +63,7 @@ struct receive_wqe *receive_queue_search(const struct receive_queue *queue, uint
 
 bool receive_queue_is_low(const struct receive_queue *queue, uint32_t position, uint32_t limit)
 {
-	const uint32_t enough = receive_queue_at(queue, position)->ordinal + limit;
+	const uint32_t enough = load_relaxed(&receive_queue_at(queue, position)->ordinal) + limit;
 
 	for (uint32_t ahead = limit; ahead <= queue->mask; ahead++) {
 		struct receive_wqe *wqe = receive_queue_at(queue, position + ahead);
@@ -72,7 +72,7 @@ bool receive_queue_is_low(const struct receive_queue *queue, uint32_t position, 
 		if (word.state == RECEIVE_UNUSED ||
 		    (int32_t)(word.position - (position + ahead)) < 0)
 			break;
-		if ((int32_t)(wqe->ordinal - enough) >= 0)
+		if ((int32_t)(load_relaxed(&wqe->ordinal) - enough) >= 0)
 			return false;
 	}
 	return true;
@@ -81,7 +81,7 @@ bool receive_queue_is_low(const struct receive_queue *queue, uint32_t position, 
 static void copy_out(const struct receive_queue *queue, uint32_t position, struct receive *receive)
 {
 	const struct receive_wqe *wqe = receive_queue_at(queue, position);
-	uint32_t sge_count = READ_ONCE(wqe->sge_count);
+	uint32_t sge_count = load_relaxed(&wqe->sge_count);
 
 	receive->position = position;
 	receive->sge_count = MIN(sge_count, queue->max_sge);

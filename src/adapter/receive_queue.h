@@ -31,8 +31,8 @@ static_assert(ARENA_MAX_QPS == 1 << 18, "a claim must be able to name every QP")
 
 struct receive_wqe {
 	_Atomic uint64_t word;
-	uint32_t sge_count;
-	uint32_t ordinal; /* counts receives, where positions also count the slots stepped over */
+	_Atomic uint32_t sge_count;
+	_Atomic uint32_t ordinal; /* counts receives; positions also count the slots stepped over */
 	struct ibv_sge sges[];
 };
 

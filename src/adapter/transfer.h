@@ -50,8 +50,10 @@ static inline void transfer_begin(struct transfer *transfer, struct arena *arena
 /* Adds @length bytes, at least one. Call it at most 2 * ADAPTER_MAX_SGE times. */
 void transfer_add(struct transfer *transfer, void *local, uint64_t remote, size_t length);
 
-/* Makes the last word a segment of its own: programs spin on it, and the kernel copies in any
- * order. */
+/*
+ * Makes the last word a segment of its own: programs spin on it, and the kernel copies in any order
+ * within a segment. Between two it unpins the pages, which is a full barrier.
+ */
 void transfer_isolate_last_word(struct transfer *transfer);
 
 /*

@@ -220,7 +220,7 @@ void fence_memory(struct verbs_process *process)
 	/* Pairs with a sender, which fills its record, takes a lease and then reads the epoch. */
 	atomic_thread_fence(memory_order_seq_cst);
 	for (uint32_t thread = 1, count = thread_count(process->verbs); thread < count; thread++)
-		if (tables->threads[thread].target_process == process->slot)
+		if (load_relaxed(&tables->threads[thread].target_process) == process->slot)
 			evict_if_holding(process->verbs, thread);
 }
 
@@ -231,7 +231,7 @@ void fence_exited_process(struct verbs_process *process)
 	for (uint32_t thread = 1, count = thread_count(process->verbs); thread < count; thread++) {
 		if (atomic_load(&threads[thread].process) == process->slot) {
 			evict_if_holding(process->verbs, thread);
-			threads[thread].target_process = 0;
+			store_relaxed(&threads[thread].target_process, 0);
 			atomic_store(&threads[thread].process, 0);
 		}
 	}

@@ -87,6 +87,8 @@ static ALWAYS_INLINE bool place_inline(const struct arena *arena,
 		}
 		to.iov_base = (void *)(uintptr_t)(sge->addr + offset - key->iova + key->address);
 		to.iov_len = MIN(sge->length - offset, length);
+		/* The key vouches only for what was read before it. */
+		atomic_thread_fence(memory_order_acquire);
 		if (likely(atomic_load_explicit(&key->key, memory_order_relaxed) == sge->lkey &&
 			   !atomic_load_explicit(&key->may_fault, memory_order_relaxed)))
 			copy_small(to.iov_base, data, to.iov_len);
@@ -186,6 +188,8 @@ static __attribute__((cold)) int poll_after_death(struct user_cq *cq, struct ibv
 {
 	struct cq_entry entry;
 
+	/* So that all that the daemon had finished is seen, now that its death is. */
+	atomic_thread_fence(memory_order_acquire);
 	return find_orphan(cq, &entry) && take(cq, &entry, wc) ? 0 : -EIO;
 }
 

@@ -55,8 +55,8 @@ static ALWAYS_INLINE int post_one(struct user_receives *receives, const struct i
 	copy->wr_id = request->wr_id;
 	copy->position = position;
 	copy->sge_count = request->num_sge;
-	wqe->sge_count = request->num_sge;
-	wqe->ordinal = receives->posted;
+	store_relaxed(&wqe->sge_count, request->num_sge);
+	store_relaxed(&wqe->ordinal, receives->posted);
 	for (int i = 0; i < request->num_sge; i++) {
 		copy->sges[i] = request->sg_list[i];
 		wqe->sges[i] = request->sg_list[i];

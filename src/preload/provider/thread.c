@@ -19,7 +19,7 @@ static void leave(void *unused)
 {
 	if (!this_thread.attachment)
 		return;
-	this_thread.direct.record->target_process = 0;
+	store_relaxed(&this_thread.direct.record->target_process, 0);
 	atomic_store(&this_thread.direct.record->process, 0);
 	this_thread.attachment = NULL;
 }

@@ -74,6 +74,8 @@ static char *open_view(const struct loan *published, uint64_t token, pid_t pid, 
 	struct view *view;
 	uint64_t size;
 
+	/* The token vouches only for what was read before it. */
+	atomic_thread_fence(memory_order_acquire);
 	retire_ended_loans();
 	if (!token || !pid || published->token != token || views_in_use == MAX_VIEWS)
 		return NULL;
