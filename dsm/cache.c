@@ -88,6 +88,8 @@ static int set_state(struct region *region, size_t first, size_t end, enum page_
 		[PAGE_DIRTY] = PROT_READ | PROT_WRITE,
 	};
 
+	/* Another thread may use the pages at once, with no fault and so without the lock. */
+	atomic_thread_fence(memory_order_release);
 	if (mprotect(region->start + first * job.page_size, (end - first) * job.page_size,
 		     protections[state])) {
 		const int result = -errno;
