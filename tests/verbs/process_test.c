@@ -129,6 +129,27 @@ static void threads_open_and_close_devices(struct peer *parent, const void *argu
 	run_threads(open_use_and_close, NULL);
 }
 
+static void *do_nothing(void *unused)
+{
+	return NULL;
+}
+
+static void *start_threads_and_connect(void *barrier)
+{
+	pthread_barrier_wait(barrier);
+	run_threads(do_nothing, NULL);
+	return open_use_and_close(NULL);
+}
+
+static void threads_start_threads_at_once(struct peer *parent, const void *argument)
+{
+	pthread_barrier_t barrier;
+
+	assert_int_equal(pthread_barrier_init(&barrier, NULL, THREADS), 0);
+	run_threads(start_threads_and_connect, &barrier);
+	pthread_barrier_destroy(&barrier);
+}
+
 static void *deliver_once(void *argument)
 {
 	struct endpoint *pair = argument;
@@ -205,6 +226,7 @@ static const struct habit {
 	{ "threads share a QP and its CQs", threads_share_a_qp_and_its_cqs },
 	{ "threads share an SRQ", threads_share_an_srq },
 	{ "threads open and close devices", threads_open_and_close_devices },
+	{ "threads start threads at once", threads_start_threads_at_once },
 	{ "short-lived threads take turns", short_lived_threads_take_turns },
 	{ "it closes all descriptors between uses", closing_all_descriptors_between_uses },
 	{ "signals arrive all the time", signals_do_not_disturb_verbs },

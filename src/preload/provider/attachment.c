@@ -122,7 +122,7 @@ int attachment_get(struct ibv_context *context, struct attachment **attachment)
 
 	if (!attachment_current()) {
 		pthread_mutex_lock(&mutex);
-		result = attach(context);
+		result = attachment_current() ? 0 : attach(context);
 		pthread_mutex_unlock(&mutex);
 	}
 	*attachment = latest;

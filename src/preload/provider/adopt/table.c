@@ -10,7 +10,7 @@
 static struct {
 	pthread_mutex_t mutex;
 	pid_t owner; /* any other process that sees this is a child of vfork() or clone() */
-	bool has_stopped_moving;
+	atomic_bool has_stopped_moving; /* set without the mutex */
 	unsigned int count;
 	struct adoption adoptions[PROCESS_MAX_MAPPINGS];
 
