@@ -44,7 +44,7 @@ test-stack: ## run the long tests, with more stock programs
 test-threads: override BUILD := $(BUILD)-threads
 test-threads: override CMAKE_FLAGS += -DSOFTIB_SANITIZE_THREADS=ON
 test-threads: ## run the tests that have threads under ThreadSanitizer
-	$(call prepare,demo test,all)
+	$(call prepare,demo test,threaded_tests)
 	@export TSAN_OPTIONS="halt_on_error=1 $$TSAN_OPTIONS"; $(CTEST) --tests-regex '^threads/'
 
 soak: ## run mixed programs with random faults and kills, for SOAK_MINUTES (30)

@@ -90,23 +90,6 @@ endforeach()
 
 add_fabric_test(verbs/dlopen OPTIONS --expect-traffic COMMAND $<TARGET_FILE:dlopen_verbs>)
 
-# The cases that have threads, for "make test-threads". ThreadSanitizer has a thread of its own,
-# holds signals back and makes system calls, which some of the others would notice.
-if(SOFTIB_SANITIZE_THREADS)
-  foreach(case process/*threads* extended/*thread* direct/*gave_way*
-               completion/* cm_connect/*)
-    string(REPLACE / ";" case ${case})
-    list(GET case 0 name)
-    list(GET case 1 pattern)
-    foreach(path auto packet)
-      if(path STREQUAL auto OR NOT name IN_LIST only_on_the_direct_path)
-        add_fabric_test(threads/${name}/${path} OPTIONS --path ${path}
-          COMMAND $<TARGET_FILE:verbs_${name}_test> ${pattern})
-      endif()
-    endforeach()
-  endforeach()
-endif()
-
 # The tools that people debug with. None of them gets on with the sanitizers.
 if(NOT SOFTIB_SANITIZE AND NOT SOFTIB_SANITIZE_THREADS)
   set(sample "moves_every_size: RC send with immediate")
