@@ -111,9 +111,12 @@ static ALWAYS_INLINE bool plan_move_bytes(const struct plan *plan, union lease h
 		return direct_update_word(&guard, plan->request->wqe, (uint64_t *)plan->target,
 					  plan->local);
 
+	/* A guard would slow a read of one word noticeably; docs/verbs.md tells what that risks. */
+	if (plan->target && plan->length > GUARD_WORD_SIZE)
+		return guarded_copy(&guard, plan->local, plan->target, plan->length);
 	if (plan->target)
 		copy_small(plan->local, plan->target, plan->length);
-	else if (transfer_read(plan->transfer))
+	else if (transfer_read(plan->transfer, &guard))
 		return false;
 	/* Without the lease, the pages may have been another's by the time they were read. */
 	atomic_thread_fence(memory_order_acquire);

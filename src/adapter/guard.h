@@ -1,9 +1,9 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * Stores into another process's adopted pages that stop when a lease is taken away.
+ * Copies to and from another process's adopted pages that stop when a lease is taken away.
  *
  * A thread that is stopped halfway through a memcpy would finish it whenever it is continued, long
- * after the target was told that its memory is its own again. These stores are restartable
+ * after the target was told that its memory is its own again. These copies are restartable
  * sequences: the kernel sends a thread that lost the processor back to the start, where it looks at
  * the lease again.
  */

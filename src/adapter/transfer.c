@@ -111,13 +111,12 @@ static int copy_mapped(const struct transfer *transfer, unsigned int index, bool
 	void *local = transfer->local[index].iov_base;
 	size_t length = transfer->remote[index].iov_len;
 	char *mapped = transfer->mapped[index];
+	void *to = write ? mapped : local;
+	const void *from = write ? local : mapped;
 
-	if (!write)
-		memcpy(local, mapped, length);
-	else if (!guard)
-		copy_last_word_last(mapped, local, length);
-	else if (!guarded_copy(guard, mapped, local, length))
-		return -ECANCELED;
+	if (guard)
+		return guarded_copy(guard, to, from, length) ? 0 : -ECANCELED;
+	copy_last_word_last(to, from, length);
 	return 0;
 }
 
@@ -158,9 +157,9 @@ int transfer_write(const struct transfer *transfer, const struct guard *guard)
 	return run(transfer, true, guard);
 }
 
-int transfer_read(const struct transfer *transfer)
+int transfer_read(const struct transfer *transfer, const struct guard *guard)
 {
-	return run(transfer, false, NULL);
+	return run(transfer, false, guard);
 }
 
 int copy_by_pid(pid_t pid, bool write, const struct iovec *local, const struct iovec *remote,

@@ -61,7 +61,7 @@ void transfer_isolate_last_word(struct transfer *transfer);
  * Without a guard the caller must be the daemon, which no lease outlives.
  */
 int transfer_write(const struct transfer *transfer, const struct guard *guard);
-int transfer_read(const struct transfer *transfer);
+int transfer_read(const struct transfer *transfer, const struct guard *guard);
 
 /* The two ways to do struct arena's copy(): process_vm_writev and kin, or /proc/PID/mem. */
 int copy_by_pid(pid_t pid, bool write, const struct iovec *local, const struct iovec *remote,

@@ -35,7 +35,7 @@ endfunction()
 set(also_on_roce transfer datagram fault cm_address cm_connect cm_datagram)
 set(only_on_roce roce)
 set(also_without_process_vm transfer atomic region crash)
-set(only_on_the_direct_path direct adoption stepping)
+set(only_on_the_direct_path direct adoption stepping deregistration)
 set(long_running scale stepping)
 
 # These run on a timed fabric too: the first list with every "make test", the second with the long tests.
@@ -44,7 +44,8 @@ set(also_timed transfer atomic fault srq xrc window state completion region proc
                extended infiniband cm_connect cm_datagram)
 
 # Each also runs without page adoption: these with every "make test", the others with the long tests.
-set(always_without_adoption transfer atomic region window crash adoption adoption_change adoption_race)
+set(always_without_adoption transfer atomic region window crash adoption adoption_change adoption_race
+                            deregistration)
 
 file(GLOB sources CONFIGURE_DEPENDS *_test.c)
 foreach(source ${sources})

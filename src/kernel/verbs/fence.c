@@ -208,6 +208,13 @@ static uint32_t thread_count(const struct verbs *verbs)
 	return MIN(count, ARENA_MAX_THREADS);
 }
 
+/* A request has memory at both ends: a read writes the requester's own. */
+static bool may_use_memory_of(struct shared_thread *record, const struct verbs_process *process)
+{
+	return load_relaxed(&record->target_process) == process->slot ||
+	       load_relaxed(&record->process) == process->slot;
+}
+
 /*
  * Call this after taking away a key or a mapping of @process. On return nobody uses it any more: a
  * thread that takes a lease from now on sees the new epoch, and starts over.
@@ -220,7 +227,7 @@ void fence_memory(struct verbs_process *process)
 	/* Pairs with a sender, which fills its record, takes a lease and then reads the epoch. */
 	atomic_thread_fence(memory_order_seq_cst);
 	for (uint32_t thread = 1, count = thread_count(process->verbs); thread < count; thread++)
-		if (load_relaxed(&tables->threads[thread].target_process) == process->slot)
+		if (may_use_memory_of(&tables->threads[thread], process))
 			evict_if_holding(process->verbs, thread);
 }
 

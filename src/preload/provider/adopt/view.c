@@ -2,7 +2,7 @@
 /*
  * This process's mappings of the memory that others lend.
  *
- * A thread that lost its lease halfway through a read still finishes the copy, before it throws the
+ * A thread that has lost its lease may still load a word, before it finds out and throws the
  * result away. So the addresses of a view are never unmapped: they read as zeros, or hold another.
  */
 #include <sys/mman.h>
