@@ -10,6 +10,7 @@ BENCH_FLAGS ?=
 SOAK_MINUTES ?= 30
 SOAK_SEED ?= 1
 FUZZ_SECONDS ?= 600
+FUZZ_TARGETS ?=
 
 GENERATOR = $(if $(wildcard $(BUILD)/CMakeCache.txt),,$(if $(shell command -v ninja),-G Ninja))
 CONFIGURE = cmake -S . -B $(BUILD) $(GENERATOR) $(CMAKE_FLAGS) --log-level=NOTICE >/dev/null
@@ -56,12 +57,7 @@ fuzz: override BUILD := $(BUILD)-fuzz
 fuzz: override CMAKE_FLAGS += -DCMAKE_C_COMPILER=clang -DSOFTIB_SANITIZE=ON -DSOFTIB_FUZZ=ON
 fuzz: ## fuzz each parser of outside input for FUZZ_SECONDS (600)
 	$(call prepare,test fuzz,fuzzers)
-	@cd $(BUILD)/tests/fuzz && for target in fuzz_*; do \
-		seeds="$(CURDIR)/tests/fuzz/seeds/$${target#fuzz_}"; mkdir -p corpus/$$target; \
-		[ ! -d "$$seeds" ] || cp "$$seeds"/* corpus/$$target; \
-		CMOCKA_TEST_ABORT=1 ./$$target corpus/$$target \
-			-max_total_time=$(FUZZ_SECONDS) -use_value_profile=1 -len_control=0 || exit; \
-	done
+	@scripts/fuzz $(BUILD) $(FUZZ_SECONDS) $(FUZZ_TARGETS)
 
 bench: ## measure softib beside UCX; BENCH_FLAGS=--help says more
 	$(call prepare,demo bench,programs bench_programs)
