@@ -5,6 +5,7 @@
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "base/compiler.h"
@@ -35,4 +36,40 @@ static inline uint8_t input_byte(struct input *input)
 
 	input_take(input, &byte, sizeof(byte));
 	return byte;
+}
+
+/* Takes the next @size bytes, or what is left, without copying them. */
+static inline struct input input_part(struct input *input, size_t size)
+{
+	const struct input part = { input->data, MIN(size, input->size) };
+
+	input->data += part.size;
+	input->size -= part.size;
+	return part;
+}
+
+/* Takes a line, with its end. */
+static inline struct input input_line(struct input *input)
+{
+	const uint8_t *end = memchr(input->data, '\n', input->size);
+
+	return input_part(input, end ? (size_t)(end + 1 - input->data) : input->size);
+}
+
+/* Changes a few of the first 256 of @bytes. Past the input's end it changes none. */
+static inline void input_damage(struct input *input, void *bytes, size_t size)
+{
+	const unsigned int most_changes = 15;
+
+	for (unsigned int left = input_byte(input) % (most_changes + 1); left && size; left--) {
+		const size_t place = input_byte(input) % size;
+
+		((uint8_t *)bytes)[place] ^= input_byte(input);
+	}
+}
+
+/* In a block of its own, so that the sanitizer sees any read past its end. */
+static inline void *exact_copy(const void *bytes, size_t size)
+{
+	return memcpy(malloc(size), bytes, size);
 }

@@ -1,44 +1,50 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* Requests to NETLINK_RDMA and NETLINK_ROUTE: any reply is made of whole messages. */
-#include <linux/netlink.h>
-
-#include "../unit/mgmt_rig.h"
-#include "fuzz.h"
 #include "kernel/netlink.h"
-#include "kernel/ucma.h"
-#include "kernel/verbs.h"
 
-static void check_and_clear(struct text *reply)
+#include "../unit/kernel_rig.h"
+#include "../unit/netlink_reply.h"
+#include "fuzz.h"
+
+#define MAX_REQUESTS 4
+
+static void ask(struct kernel_rig *rig, struct nldev_names *names, const struct input *request)
 {
-	long left = (long)reply->length;
+	const struct process *process = &rig->programs[0];
+	struct nlmsghdr *message = exact_copy(request->data, request->size);
+	struct text reply = { 0 };
 
-	for (struct nlmsghdr *message = (void *)reply->data; NLMSG_OK(message, left);)
-		message = NLMSG_NEXT(message, left);
-	assert_int_equal(left, 0);
-	text_clear(reply);
+	/* No fuzzer would keep the length right while it changes the rest. */
+	if (request->size >= sizeof(*message) && !message->nlmsg_len)
+		message->nlmsg_len = request->size;
+	nldev_request(&rig->kernel, names, process, message, request->size, &reply);
+	check_netlink_reply(&reply, message);
+	rtnetlink_request(rig->kernel.fabric, process->host, message, request->size, &reply);
+	check_netlink_reply(&reply, message);
+	free(message);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-	static const struct fabric_options options = { .topology = "rails:2x2" };
-	static struct timers timers;
-	static struct kernel kernel = { .timers = &timers };
-	static struct process process = { .pid = 1, .name = "fuzz" };
-	static struct nldev_names names;
-	struct text reply = { 0 };
+	const struct fabric_options options = { .topology = "star:2",
+						.link_layers = FABRIC_IB | FABRIC_ROCE };
+	static struct kernel_rig *rig;
+	struct nldev_names names = { 0 };
+	struct input input = { data, size };
 
-	if (!kernel.journal) {
-		kernel.journal = journal_create(&timers);
-		assert_false(
-			fabric_create(&options, &timers, kernel.journal, &kernel.fabric, NULL) ||
-			verbs_create(&kernel, &(struct verbs_options){ 0 }, NULL) ||
-			mgmt_create(kernel.fabric, true, &kernel.mgmt, NULL) ||
-			ucma_create(&kernel));
-		process.host = kernel.fabric->hosts[0];
+	if (!rig)
+		rig = kernel_rig_create(&options);
+	for (int count = 0; input.size && count < MAX_REQUESTS; count++) {
+		const struct input request = input_part(&input, input_byte(&input));
+
+		ask(rig, &names, &request);
 	}
-	nldev_request(&kernel, &names, &process, data, size, &reply);
-	check_and_clear(&reply);
-	rtnetlink_request(kernel.fabric, process.host, data, size, &reply);
-	check_and_clear(&reply);
+
+	/* Only a new name outlasts its request. */
+	if (names.original.count) {
+		kernel_rig_destroy(rig);
+		rig = NULL;
+	}
+	nldev_names_clear(&names);
 	return 0;
 }

@@ -1,11 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* Whatever a program sends to netlink, it gets an error or a well-formed reply. */
-#include <setjmp.h>
-#include <stdarg.h>
-#include <stddef.h>
-#include <stdint.h>
-
-#include <cmocka.h>
 #include <linux/rtnetlink.h>
 #include <rdma/rdma_netlink.h>
 #include <stdlib.h>
@@ -15,40 +9,21 @@
 #include "base/random.h"
 #include "kernel/netlink.h"
 #include "kernel/netlink_message.h"
-#include "kernel/ucma.h"
-#include "kernel/verbs.h"
-#include "mgmt/mgmt.h"
+#include "kernel_rig.h"
+#include "netlink_reply.h"
 
 #define ROUNDS 20000
 #define SEQUENCE 42
 
-static struct timers timers;
-static struct kernel kernel = { .timers = &timers };
-static struct nldev_names names;
-static struct process process = { .pid = 1, .name = "test" };
-
 static int create_kernel(void **state)
 {
-	const struct fabric_options options = { .topology = "rails:2x2" };
-
-	kernel.journal = journal_create(&timers);
-	if (fabric_create(&options, &timers, kernel.journal, &kernel.fabric, NULL) ||
-	    verbs_create(&kernel, &(struct verbs_options){ 0 }, NULL) ||
-	    mgmt_create(kernel.fabric, true, &kernel.mgmt, NULL))
-		return -1;
-	process.host = kernel.fabric->hosts[0];
-	return ucma_create(&kernel);
+	*state = kernel_rig_create(&(struct fabric_options){ .topology = "rails:2x2" });
+	return 0;
 }
 
 static int destroy_kernel(void **state)
 {
-	nldev_names_clear(&names);
-	ucma_destroy(kernel.ucma);
-	mgmt_destroy(kernel.mgmt);
-	verbs_destroy(kernel.verbs);
-	fabric_destroy(kernel.fabric);
-	journal_destroy(kernel.journal);
-	timers_destroy(&timers);
+	kernel_rig_destroy(*state);
 	return 0;
 }
 
@@ -91,24 +66,11 @@ static void *make_request(struct random *random, uint16_t type, size_t header_si
 	return request;
 }
 
-/* Returns how many messages there are that are neither errors nor ends. */
-static unsigned int check_reply(struct text *reply, const struct nlmsghdr *request)
-{
-	long left = (long)reply->length;
-	unsigned int answers = 0;
-
-	for (struct nlmsghdr *message = (void *)reply->data; NLMSG_OK(message, left);
-	     message = NLMSG_NEXT(message, left)) {
-		assert_int_equal(message->nlmsg_seq, request->nlmsg_seq);
-		answers += message->nlmsg_type >= NLMSG_MIN_TYPE;
-	}
-	assert_int_equal(left, 0);
-	text_clear(reply);
-	return answers;
-}
-
 static void rdma_requests_get_whole_replies(void **state)
 {
+	struct kernel_rig *rig = *state;
+	const struct process *process = &rig->programs[0];
+	struct nldev_names names = { 0 };
 	struct random random = { 1 };
 	unsigned int answers = 0;
 
@@ -119,12 +81,13 @@ static void rdma_requests_get_whole_replies(void **state)
 		void *request =
 			make_request(&random, RDMA_NL_GET_TYPE(RDMA_NL_NLDEV, command), 0, &size);
 
-		nldev_request(&kernel, &names, &process, request, size, &reply);
-		answers += check_reply(&reply, request);
+		nldev_request(&rig->kernel, &names, process, request, size, &reply);
+		answers += check_netlink_reply(&reply, request);
 		free(request);
-		for (unsigned int i = 0; i < process.host->adapter_count; i++)
-			assert_null(strchr(process.host->adapters[i]->name, '/'));
+		for (unsigned int i = 0; i < process->host->adapter_count; i++)
+			assert_null(strchr(process->host->adapters[i]->name, '/'));
 	}
+	nldev_names_clear(&names);
 	assert_true(answers > ROUNDS / 20);
 }
 
@@ -133,6 +96,7 @@ static void route_requests_get_whole_replies(void **state)
 	static const uint16_t types[] = { RTM_GETLINK, RTM_GETADDR, RTM_GETROUTE };
 	static const size_t sizes[] = { sizeof(struct ifinfomsg), sizeof(struct ifaddrmsg),
 					sizeof(struct rtmsg) };
+	const struct kernel_rig *rig = *state;
 	struct random random = { 2 };
 	unsigned int answers = 0;
 
@@ -142,8 +106,8 @@ static void route_requests_get_whole_replies(void **state)
 		size_t size;
 		void *request = make_request(&random, types[kind], sizes[kind], &size);
 
-		rtnetlink_request(kernel.fabric, process.host, request, size, &reply);
-		answers += check_reply(&reply, request);
+		rtnetlink_request(rig->kernel.fabric, rig->programs[0].host, request, size, &reply);
+		answers += check_netlink_reply(&reply, request);
 		free(request);
 	}
 	assert_true(answers > ROUNDS / 20);
