@@ -13,6 +13,8 @@
 #define SSH_PROGRAM "bin/softib-ssh"
 #define SSH_DIRECTORY "libexec/softib" /* holds softib-ssh under the name ssh */
 #define SBIN_DIRECTORY "/usr/sbin"
+#define DAPL_INTERFACE_VARIABLE "DAPL_SCM_NETDEV"
+#define DAPL_INTERFACE "ib0"
 
 #define NAMES(...) ((const char *const[]){ __VA_ARGS__, NULL })
 
@@ -100,7 +102,23 @@ static void put_sbin_on_path(void)
 	free(padded);
 }
 
-void launchers_set_defaults(void)
+/*
+ * DAPL's socket provider would sooner listen on Ethernet than on ib0, but the machine's Ethernet
+ * address is every node's. Where there is no ib0 it finds roce0 by itself.
+ */
+static void point_dapl_at(struct remote *remote, const char *node)
+{
+	const char *inherited = getenv(DAPL_INTERFACE_VARIABLE);
+	struct error ignored;
+
+	setenv("DAT_OVERRIDE", DAPL_REGISTRY_PATH, false);
+	if (remote_ask(remote, WORDS("has-interface", node, DAPL_INTERFACE), NULL, &ignored) > 0)
+		setenv(DAPL_INTERFACE_VARIABLE, DAPL_INTERFACE, false);
+	else if (inherited && strcmp(inherited, DAPL_INTERFACE) == 0)
+		unsetenv(DAPL_INTERFACE_VARIABLE);
+}
+
+void launchers_set_defaults(struct remote *remote, const char *node)
 {
 	char *ssh = program_own_file(SSH_PROGRAM, NULL);
 	char *directory = program_own_file(SSH_DIRECTORY, NULL);
@@ -114,7 +132,7 @@ void launchers_set_defaults(void)
 	let_open_mpi_use_the_fabric();
 	keep_ranks_unbound();
 	setenv("PDSH_RCMD_TYPE", "ssh", false);
-	setenv("DAT_OVERRIDE", DAPL_REGISTRY_PATH, false);
+	point_dapl_at(remote, node);
 	free(directory);
 	free(ssh);
 }

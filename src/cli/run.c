@@ -65,7 +65,8 @@ static int join(struct remote *remote, const struct arguments *arguments, struct
 		status = enter_namespaces(remote, text_string(&start.answer), error);
 	if (!status)
 		status = launch_join_fabric(remote->directory, text_string(&start.answer), error);
-	launchers_set_defaults();
+	if (!status)
+		launchers_set_defaults(remote, text_string(&start.answer));
 	text_clear(&start.answer);
 	return status;
 }

@@ -161,6 +161,15 @@ static long print_addresses(struct command *command)
 			 host->name, host->name);
 }
 
+/* NODE INTERFACE. The result is 1 if it has one of that name, else 0. */
+static long has_interface(struct command *command)
+{
+	const struct host *host = fabric_find_host(command->daemon->kernel.fabric,
+						   command->words[0], &command->error);
+
+	return host ? netdev_find_name(host, command->words[1]) != NULL : -EINVAL;
+}
+
 /* NODE. Prints the name of the host that softib-ssh is to reach by this name or address. */
 static long reach(struct command *command)
 {
@@ -249,6 +258,7 @@ static const struct handler {
 	{ "down", down, 0 },
 	{ "end-run", end_run, 0 },
 	{ "follow-changes", netns_follow_changes, 0 },
+	{ "has-interface", has_interface, 2 },
 	{ "link", change_link, 1 },
 	{ "log", print_log, 0 },
 	{ "node", change_node, 1 },

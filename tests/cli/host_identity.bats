@@ -108,3 +108,13 @@ nodes_are_hosts_of_their_own() {
 	run -0 softib run --topology rails:2x2 --device-name hca -- sh -c 'cat "$DAT_OVERRIDE"'
 	[[ $output == *'ofa-v2-ib1 '*'"ib1 0"'* && $output == *'ofa-v2-hca1-1u '*'"hca1 1"'* ]]
 }
+
+@test "DAPL is sent to ib0 only on a node that has it" {
+	softib up star:2
+	softib node node2 link-layer=roce
+	run -0 softib run --node node1 -- sh -c \
+		'printenv DAPL_SCM_NETDEV; softib run --node node2 -- printenv DAPL_SCM_NETDEV || echo none'
+	[[ ${lines[*]} == 'ib0 none' ]]
+	DAPL_SCM_NETDEV=ib1 run -0 softib run -- printenv DAPL_SCM_NETDEV
+	[[ $output == ib1 ]]
+}

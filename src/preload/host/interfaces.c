@@ -280,31 +280,13 @@ static void set_request_address(struct ifreq *request, struct in_addr address)
 	request->ifr_addr = *set_ipv4(&converted, address);
 }
 
-/* Puts @interface at @place among @count requests. With no @room left, the last one is lost. */
-static size_t insert_request(struct ifreq *requests, size_t count, size_t room, size_t place,
-			     const struct host_interface *interface)
-{
-	if (place >= room)
-		return count;
-	count = MIN(count + 1, room);
-	memmove(&requests[place + 1], &requests[place], (count - 1 - place) * sizeof(*requests));
-	memset(&requests[place], 0, sizeof(*requests));
-	memcpy(requests[place].ifr_name, interface->name, IF_NAMESIZE);
-	set_request_address(&requests[place], interface->ipv4);
-	return count;
-}
-
-/*
- * SIOCGIFCONF. With no buffer, it asks for the size that one would need. The node's interfaces
- * follow loopback directly: DAPL and others take the first one after it for their host's address,
- * and the machine's own would be the same on every node.
- */
+/* SIOCGIFCONF. With no buffer, it asks for the size that one would need. */
 static int list_configuration(int fd, struct ifconf *configuration)
 {
 	const size_t room = MAX(configuration->ifc_len, 0) / sizeof(struct ifreq);
 	struct ifreq *requests = configuration->ifc_req;
 	struct interface_table table;
-	size_t count = 0, first = 0;
+	size_t count = 0;
 
 	if (syscall(SYS_ioctl, fd, SIOCGIFCONF, configuration) != 0)
 		return -errno;
@@ -314,14 +296,14 @@ static int list_configuration(int fd, struct ifconf *configuration)
 		else if (!is_pretended_name(requests[i].ifr_name))
 			requests[count++] = requests[i];
 	}
-	if (requests && count && strcmp(requests[0].ifr_name, LOOPBACK_INTERFACE) == 0)
-		first = 1;
-
 	fetch_table(&table);
-	for (size_t i = 0; i < table.count; i++)
-		count = requests ? insert_request(requests, count, room, first + i,
-						  &table.entries[i])
-				 : count + 1;
+	for (size_t i = 0; i < table.count && (!requests || count < room); i++, count++) {
+		if (!requests)
+			continue;
+		memset(&requests[count], 0, sizeof(*requests));
+		memcpy(requests[count].ifr_name, table.entries[i].name, IF_NAMESIZE);
+		set_request_address(&requests[count], table.entries[i].ipv4);
+	}
 	control_reply_clear(&table.reply);
 	configuration->ifc_len = (int)(count * sizeof(struct ifreq));
 	return 0;
