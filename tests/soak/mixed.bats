@@ -14,6 +14,8 @@ BLOWS_PER_STORM=12
 
 # What fills up to a bound and stays: the log, and buffers for packets in flight.
 HEAP_ALLOWANCE_KIB=4096
+# Tables that reach as far as the most programs and QPs that there ever were at once.
+SHARED_ALLOWANCE_KIB=256
 
 # pick VARIABLE CHOICE...: not by $(...), whose subshell would not follow the seed.
 pick() {
@@ -161,12 +163,29 @@ heap_kib() {
 	awk '/^RssAnon/ { print $2 }' "/proc/$DAEMON/status"
 }
 
+# What the daemon and its programs share, whoever has touched it.
+shared_kib() {
+	find "/proc/$DAEMON/fd" -lname '/memfd:*' -exec stat --dereference --format %b {} + |
+		awk '{ blocks += $1 } END { print blocks / 2 }'
+}
+
 descriptors() {
 	find "/proc/$DAEMON/fd" -mindepth 1 | wc -l
 }
 
+files() {
+	find "$SOFTIB_FABRIC" | wc -l
+}
+
+holdings() {
+	echo "$(descriptors) descriptors, $(files) files, $(shared_kib) KiB shared," \
+		"$(heap_kib) KiB of heap, $(softib log | wc -l) lines of log"
+}
+
 holds_no_more() {
-	(($(descriptors) <= FIRST_DESCRIPTORS && $(heap_kib) <= FIRST_HEAP + HEAP_ALLOWANCE_KIB))
+	(($(descriptors) <= FIRST_DESCRIPTORS && $(files) <= FIRST_FILES)) &&
+		(($(heap_kib) <= FIRST_HEAP + HEAP_ALLOWANCE_KIB)) &&
+		(($(shared_kib) <= FIRST_SHARED + SHARED_ALLOWANCE_KIB))
 }
 
 @test "mixed programs meet random faults and kills" {
@@ -178,12 +197,13 @@ holds_no_more() {
 	softib up leaf-spine:2x2x2 --seed "$RANDOM"
 	DAEMON=$(daemon_pid)
 	calm
-	FIRST_DESCRIPTORS=$(descriptors) FIRST_HEAP=$(heap_kib)
+	FIRST_DESCRIPTORS=$(descriptors) FIRST_FILES=$(files)
+	FIRST_HEAP=$(heap_kib) FIRST_SHARED=$(shared_kib)
 
 	for ((round = 1; SECONDS < end; round++)); do
 		storm
 		calm
-		echo "# round $round: the daemon has $(descriptors) descriptors and $(heap_kib) KiB" >&3
+		echo "# round $round: $(holdings)" >&3
 		eventually holds_no_more
 	done
 }
