@@ -80,6 +80,16 @@ softib_layer(daemon kernel)
 softib_layer(sim mgmt)
 softib_layer(cli daemon sim)
 
+# Everything needs base, so nothing is linked while an include points the wrong way.
+file(GLOB_RECURSE layered CONFIGURE_DEPENDS src/*.[ch] tools/*.[ch] dsm/*.[ch])
+add_custom_command(OUTPUT layers.checked
+                   COMMAND ${PROJECT_SOURCE_DIR}/scripts/check-layers
+                   COMMAND ${CMAKE_COMMAND} -E touch layers.checked
+                   DEPENDS scripts/check-layers ${layered}
+                   COMMENT "Checking the direction of includes" VERBATIM)
+add_custom_target(layers DEPENDS layers.checked)
+add_dependencies(base layers)
+
 # Programs find each other from where they are, so they have the same folder built and installed.
 function(softib_executable name main library folder component)
   add_executable(${name} ${main})

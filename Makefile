@@ -71,7 +71,7 @@ package: ## make Debian packages, and a tarball for glibc 2.28, in build/package
 	@cpack --config $(BUILD)/CPackConfig.cmake
 	@packaging/make-tarball $(BUILD)/tarball $(BUILD)/packages
 
-lint: ## check format, layering, C, shell and Python
+lint: ## check format, C, shell and Python
 	@scripts/install-packages build test lint
 	@$(CONFIGURE)
 	@scripts/lint $(BUILD)
