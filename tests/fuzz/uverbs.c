@@ -37,8 +37,16 @@ enum {
 		struct name body;                                                                  \
 	}
 #define COMMAND(number, name, ...)                                                                 \
-	SAMPLE(0, SAMPLE_WRITE, WITH_HEADER(name), { number, 0, RESPONSE_WORDS }, { __VA_ARGS__ })
+	SAMPLE(0, SAMPLE_WRITE, WITH_HEADER(name),                                                 \
+	       { number, sizeof(WITH_HEADER(name)) / sizeof(uint32_t), RESPONSE_WORDS },           \
+	       { __VA_ARGS__ })
 #define VERB(verb, name, ...) COMMAND(IB_USER_VERBS_CMD_##verb, name, __VA_ARGS__)
+
+struct extended_query {
+	struct ib_uverbs_cmd_hdr header;
+	struct ib_uverbs_ex_cmd_hdr extension;
+	struct ib_uverbs_ex_query_device body;
+};
 
 struct method {
 	uint16_t length, object_id, method_id, attribute_count;
@@ -103,7 +111,10 @@ static const struct sample_call samples[] = {
 	     .length = 1, .pd_handle = PD),
 
 	VERB(QUERY_DEVICE, ib_uverbs_query_device, 0),
-	COMMAND(IB_USER_VERBS_CMD_FLAG_EXTENDED | IB_USER_VERBS_EX_CMD_QUERY_DEVICE, mapping, 0),
+	SAMPLE(0, SAMPLE_WRITE, struct extended_query,
+	       .header = { IB_USER_VERBS_CMD_FLAG_EXTENDED | IB_USER_VERBS_EX_CMD_QUERY_DEVICE, 1,
+			   RESPONSE_WORDS },
+	       .extension.response = SAMPLE_ADDRESS),
 	VERB(QUERY_PORT, ib_uverbs_query_port, .port_num = 1),
 	VERB(QUERY_QP, ib_uverbs_query_qp, .qp_handle = RC_QP),
 	VERB(QUERY_SRQ, ib_uverbs_query_srq, .srq_handle = SRQ),
