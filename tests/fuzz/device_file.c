@@ -133,7 +133,8 @@ void fuzz_device_file(const struct device_file *device, const uint8_t *data, siz
 {
 	struct input input = { data, size };
 	const bool is_roce = input_byte(&input) % 2;
-	const size_t sound_count = input_byte(&input) % (device->sample_count + 1);
+	const size_t sound_count =
+		input_byte(&input) % (device->sample_count - device->out_of_turn + 1);
 	struct kernel_rig *rig = kernel_rig_create(&(struct fabric_options){
 		.topology = "star:2", .link_layers = is_roce ? FABRIC_ROCE : FABRIC_IB });
 

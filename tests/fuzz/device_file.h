@@ -33,6 +33,7 @@ struct device_file {
 	/* In an order in which all succeed on InfiniBand. An input begins with some, undamaged. */
 	const struct sample_call *samples;
 	size_t sample_count;
+	size_t out_of_turn; /* so many of the last are no part of that order */
 };
 
 void fuzz_device_file(const struct device_file *device, const uint8_t *data, size_t size);

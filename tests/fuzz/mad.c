@@ -9,6 +9,7 @@
 
 #define MAX_MADS 8
 #define PAUSE_UNIT (100 * NS_PER_MS)
+#define PEER_LID 2
 #define PEER_QPN 0x11
 
 struct listener {
@@ -42,19 +43,58 @@ static void ignore_event(struct cm_id *id, enum cm_event event, const struct cm_
 {
 }
 
-static void deliver(struct input *input, struct rig *rig)
+/* Chance alone would seldom get past the header, so the input picks a sound one and damages it. */
+static void take_mad(struct input *input, union mad *mad)
+{
+	static const struct {
+		uint8_t mgmt_class, class_version, method;
+	} kinds[] = {
+		{ UMAD_CLASS_CM, CM_CLASS_VERSION, UMAD_METHOD_SEND },
+		{ UMAD_CLASS_PERF_MGMT, 1, UMAD_METHOD_GET },
+		{ UMAD_CLASS_PERF_MGMT, 1, UMAD_METHOD_SET },
+		{ UMAD_CLASS_SUBN_ADM, UMAD_SA_CLASS_VERSION, UMAD_METHOD_GET },
+		{ UMAD_CLASS_SUBN_ADM, UMAD_SA_CLASS_VERSION, UMAD_METHOD_SET },
+		{ UMAD_CLASS_SUBN_ADM, UMAD_SA_CLASS_VERSION, UMAD_SA_METHOD_GET_TABLE },
+		{ UMAD_CLASS_SUBN_ADM, UMAD_SA_CLASS_VERSION, UMAD_SA_METHOD_DELETE },
+	};
+	const size_t kind = input_byte(input) % ARRAY_SIZE(kinds);
+
+	memset(mad, 0, sizeof(*mad));
+	mad->header = (struct umad_hdr){
+		.base_version = UMAD_BASE_VERSION,
+		.mgmt_class = kinds[kind].mgmt_class,
+		.class_version = kinds[kind].class_version,
+		.method = kinds[kind].method,
+		.attr_id = htobe16(input_byte(input)),
+	};
+	input_take(input, &mad->header + 1,
+		   input_byte(input) % (MAD_SIZE - sizeof(mad->header) + 1));
+	input_damage(input, mad, sizeof(*mad));
+}
+
+/* The first host's port of either link layer, or the subnet manager's. */
+static struct port *take_port(struct input *input, const struct rig *rig)
 {
 	const struct host *host = rig->fabric->hosts[0];
-	struct port *port = &host->adapters[input_byte(input) % host->adapter_count]->ports[1];
-	uint8_t mad[MAD_SIZE];
+	const size_t choice = input_byte(input) % (host->adapter_count + 1);
+
+	if (choice < host->adapter_count)
+		return &host->adapters[choice]->ports[1];
+	return port_end_port(host->adapters[0]->ports[1].peer);
+}
+
+static void deliver(struct input *input, struct rig *rig)
+{
+	struct port *port = take_port(input, rig);
+	union mad mad;
 	struct ib_packet packet = {
-		.address = { .slid = port->lid + 1, .dlid = port->lid },
+		.address = { .slid = PEER_LID, .dlid = port->lid },
 		.opcode = IB_OPCODE_UD_SEND_ONLY,
 		.pkey = IB_DEFAULT_PKEY,
 		.dest_qpn = MAD_GSI_QPN,
 		.source_qpn = MAD_GSI_QPN,
 		.qkey = UMAD_QKEY,
-		.payload = mad,
+		.payload = mad.bytes,
 		.payload_length = sizeof(mad),
 	};
 
@@ -66,7 +106,7 @@ static void deliver(struct input *input, struct rig *rig)
 			.dgid = gid_from_ip(&port->ipv6),
 		};
 	}
-	input_take(input, mad, sizeof(mad));
+	take_mad(input, &mad);
 	mgmt_receive(rig->mgmt, port, &packet);
 }
 

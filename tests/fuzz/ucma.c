@@ -3,6 +3,7 @@
 #include "kernel/ucma.h"
 
 #include <asm/byteorder.h>
+#include <infiniband/ib.h>
 #include <rdma/rdma_user_cm.h>
 
 #include "device_file.h"
@@ -79,9 +80,30 @@ static const struct sample_call samples[] = {
 	COMMAND(CLIENT, CREATE_ID, create_id, .uid = 1, .ps = RDMA_PS_TCP),
 	COMMAND(CLIENT, BIND, bind, .id = SPARE, .addr_size = sizeof(struct sockaddr_in6),
 		.addr.ss_family = AF_INET6),
+	COMMAND(CLIENT, SET_OPTION, set_option, .id = SPARE, .optname = RDMA_OPTION_ID_AFONLY,
+		.optval = SAMPLE_ADDRESS, .optlen = sizeof(int)),
+	COMMAND(CLIENT, RESOLVE_ADDR, resolve_addr, .id = SPARE,
+		.dst_size = sizeof(struct sockaddr_in6), .dst_addr.ss_family = AF_INET6,
+		.timeout_ms = TIMEOUT_MS),
+	COMMAND(CLIENT, QUERY, query, .id = SPARE, .option = RDMA_USER_CM_QUERY_GID),
 	COMMAND(CLIENT, MIGRATE_ID, migrate_id, .id = SPARE, .fd = CLIENT),
 	COMMAND(SERVER, DESTROY_ID, destroy_id, .id = LISTENER),
+
+	COMMAND(SERVER, REJECT, reject, .id = ACCEPTED),
+	COMMAND(CLIENT, NOTIFY, notify, .id = CALLER, .event = IBV_EVENT_COMM_EST),
+	COMMAND(CLIENT, SET_OPTION, set_option, .id = CALLER, .level = RDMA_OPTION_IB,
+		.optname = RDMA_OPTION_IB_PATH, .optval = SAMPLE_ADDRESS),
+	COMMAND(CLIENT, BIND, bind, .id = CALLER, .addr_size = sizeof(struct sockaddr_ib),
+		.addr.ss_family = AF_IB),
+	COMMAND(CLIENT, RESOLVE_ADDR, resolve_addr, .id = CALLER,
+		.src_size = sizeof(struct sockaddr_ib), .dst_size = sizeof(struct sockaddr_ib),
+		.src_addr.ss_family = AF_IB, .dst_addr.ss_family = AF_IB),
+	COMMAND(CLIENT, JOIN_MCAST, join_mcast, .id = DATAGRAM,
+		.addr_size = sizeof(struct sockaddr_in6), .addr.ss_family = AF_INET6),
 };
+
+/* The last samples need a state that an earlier one has left behind. */
+#define OUT_OF_TURN 6
 
 static int open_rdma_cm(struct call *call, unsigned int index)
 {
@@ -90,7 +112,8 @@ static int open_rdma_cm(struct call *call, unsigned int index)
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-	static const struct device_file ucma = { open_rdma_cm, samples, ARRAY_SIZE(samples) };
+	static const struct device_file ucma = { open_rdma_cm, samples, ARRAY_SIZE(samples),
+						 OUT_OF_TURN };
 
 	fuzz_device_file(&ucma, data, size);
 	return 0;
