@@ -112,8 +112,14 @@ static int complain_of_name(const struct fabric *fabric, const char *name, bool 
 	if (suggestion.best)
 		return error_set(error, -ENOENT, "there is no node \"%s\"%s", name,
 				 suggestion.hint);
-	return error_set(error, -ENOENT, "there is no node \"%s\"; \"softib %s\" lists them", name,
-			 hosts_only ? "nodes" : "status");
+	if (!fabric->host_count)
+		return error_set(error, -ENOENT, "there is no node \"%s\"", name);
+
+	/* The simulator's fabric is never up, so there only the example helps. */
+	return error_set(error, -ENOENT,
+			 "there is no node \"%s\"; the first host is %s, and with the fabric up "
+			 "\"softib %s\" lists the rest",
+			 name, fabric->hosts[0]->name, hosts_only ? "nodes" : "status");
 }
 
 int target_find_node(const struct fabric *fabric, const char *name, struct target *target,

@@ -58,12 +58,26 @@ static char *trim(char *text)
 	return text;
 }
 
+/* The length of @text before the first of @separators that is not between quotes. */
+static size_t unquoted_span(const char *text, const char *separators)
+{
+	size_t length = 0;
+
+	for (; text[length] && !strchr(separators, text[length]); length++) {
+		const char *closing = text[length] == '"' ? strchr(&text[length + 1], '"') : NULL;
+
+		if (closing)
+			length = closing - text;
+	}
+	return length;
+}
+
 /* Commas or semicolons part a line's cells if it has any, and else blanks do. */
 static const char *separators_of(const struct reader *reader, const char *line)
 {
-	if (strchr(line, ';'))
+	if (line[unquoted_span(line, ";")])
 		return ";";
-	if (strchr(line, ','))
+	if (line[unquoted_span(line, ",")])
 		return ",";
 
 	/* Under a heading, two tabs are an empty cell. */
@@ -73,9 +87,17 @@ static const char *separators_of(const struct reader *reader, const char *line)
 /* The next cell, which may be empty; or NULL. */
 static char *next_cell(char **rest, const char *separators)
 {
-	if (*rest && !strcmp(separators, BLANKS))
-		*rest += strspn(*rest, BLANKS);
-	return *rest ? trim(strsep(rest, separators)) : NULL;
+	char *cell = *rest;
+	char *end;
+
+	if (!cell)
+		return NULL;
+	if (!strcmp(separators, BLANKS))
+		cell += strspn(cell, BLANKS);
+	end = cell + unquoted_span(cell, separators);
+	*rest = *end ? end + 1 : NULL;
+	*end = '\0';
+	return trim(cell);
 }
 
 static int find_endpoint(struct reader *reader, const char *name, uint32_t *endpoint,
@@ -292,10 +314,16 @@ static void cut_comment(char *line)
 		}
 }
 
+/* Spreadsheets take such a line to name the separator, which each row shows here anyway. */
+static bool names_separator(const char *line)
+{
+	return !strcmp(line, "sep=,") || !strcmp(line, "sep=;");
+}
+
 static int read_line(struct reader *reader, char *line, struct error *error)
 {
 	cut_comment(line);
-	if (!line[strspn(line, ",;\"" BLANKS)])
+	if (!line[strspn(line, ",;\"" BLANKS)] || names_separator(line))
 		return 0;
 	return is_heading(reader, line) ? read_heading(reader, line, error)
 					: read_flow(reader, line, error);

@@ -26,6 +26,7 @@ static void flows_read_alike_however_they_are_saved(void **state)
 		"\n",
 		"source\tsl\tsize\tstart\tdestination\nnode1\t3\t64K\t5us\tnode2\nnode3\t\t\t\tnode"
 		"1\n",
+		"sep=;\nnode1;node2;64K;start=5us;sl=3\n\"node3 softib0\" node1\n",
 		"source=node1 destination=node2 size=64K start=5us sl=3\ndestination=node1 "
 		"source=node3\n",
 	};
@@ -61,6 +62,10 @@ static void a_wrong_flow_is_named_with_its_line(void **state)
 		{ "node1 node2|node1", "to itself" },
 		{ "node1 node2 1M 5us", "one word too many" },
 		{ "node1,node2,1,000", "one word too many" },
+		{ "source,destination,size,sl\nnode1,node2,\"1,000\"", "\"1,000\" is not a size" },
+		{ "source;destination;size;sl\nnode1;node2; \"1;2\"", "\"1;2\" is not a size" },
+		{ "node1 node2 \"1,000\"", "\"1,000\" is not a size" },
+		{ "node1 elsewhere", "no node \"elsewhere\"; the first host is node1" },
 		{ "node1 node2 1M size=2M", "given twice" },
 		{ "node1 node2 begin=1us", "is not source, destination, size, start" },
 		{ "node1;node2;65.536", "not a whole number of bytes" },
