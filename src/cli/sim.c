@@ -166,6 +166,8 @@ static int simulate(const struct arguments *arguments, struct error *error)
 				   "sim takes one topology, such as fat-tree:4 or a file");
 	if (!result && options_read_topology(&options.fabric, &topology, error))
 		result = -EINVAL;
+	if (!result && options.has_lookup_time && !options.model.source_routed)
+		fputs("softib: --lookup-time has no effect without --routing source\n", stderr);
 	result = result ?: simulate_on_topology(&options, arguments, error);
 	text_clear(&topology);
 	sim_options_clear(&options);

@@ -201,6 +201,7 @@ static int set_switch_latency(struct sim_options *options, const char *value, st
 
 static int set_lookup_time(struct sim_options *options, const char *value, struct error *error)
 {
+	options->has_lookup_time = true;
 	return parse_time(value, MAX_DELAY, &options->lookup_time, error);
 }
 

@@ -49,6 +49,7 @@ struct sim_options {
 	size_t link_change_count;
 	const char **failures;
 	size_t failure_count;
+	bool has_lookup_time;
 	uint64_t lookup_time;
 	uint64_t ack_timeout;
 

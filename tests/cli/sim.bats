@@ -258,6 +258,14 @@ flows_round_a_ring() {
 	run -1 grep -Ew 'nan|inf' incast.svg sweep.svg
 }
 
+@test "--lookup-time says when it has no effect" {
+	softib sim star:2 --size 8 --lookup-time 10ns >/dev/null 2>said
+	grep -q 'no effect without --routing source' said
+	softib sim star:2 --size 8 --lookup-time 10ns --routing source >/dev/null 2>said
+	softib sim star:2 --size 8 >/dev/null 2>>said
+	run -1 grep lookup-time said
+}
+
 @test "wrong usage is refused, with the fix" {
 	refused 'is not uniform, pingpong' star:4 --pattern incest
 	refused 'is not off or on' star:4 --cc yes
