@@ -248,6 +248,24 @@ static void test_how_a_log_was_saved_makes_no_difference(void **state)
 	}
 }
 
+/* Mail and web pages keep a log's columns with these, in UTF-8 or in Latin-1. */
+static void test_no_break_spaces_are_blanks(void **state)
+{
+	static const char *const spaces[] = { "\xc2\xa0", "\xa0", " \xc2\xa0\xc2\xa0" };
+
+	for (size_t i = 0; i < ARRAY_SIZE(examples); i++) {
+		struct text log = { 0 };
+
+		for (const char *at = examples[i].log; *at; at++)
+			if (*at == ' ')
+				text_printf(&log, "%s", spaces[i % ARRAY_SIZE(spaces)]);
+			else
+				text_append(&log, at, 1);
+		check(&examples[i], log.data, log.length);
+		text_clear(&log);
+	}
+}
+
 static void test_a_message_is_found_once_anywhere_in_a_long_line(void **state)
 {
 	for (size_t before = LOG_LINE_SIZE - 700; before < LOG_LINE_SIZE + 50; before += 23) {
@@ -422,6 +440,7 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(test_each_library_is_understood),
 		cmocka_unit_test(test_how_a_log_was_saved_makes_no_difference),
+		cmocka_unit_test(test_no_break_spaces_are_blanks),
 		cmocka_unit_test(test_a_message_is_found_once_anywhere_in_a_long_line),
 		cmocka_unit_test(test_other_trouble_is_not_taken_for_rdma),
 		cmocka_unit_test(test_the_surroundings_order_the_causes),

@@ -7,6 +7,9 @@
 #define BLOCK_SIZE 65536
 #define ESCAPE '\033'
 #define DELETE '\177'
+#define FIRST_NON_ASCII 0x80
+#define NO_BREAK_SPACE 0xa0
+#define NO_BREAK_SPACE_LEAD 0xc2 /* comes before it in UTF-8 */
 
 /* Where the reader is within a terminal's escape sequence. */
 enum escape {
@@ -121,6 +124,28 @@ static enum escape next_escape(enum escape escape, unsigned char byte)
 	}
 }
 
+static void add_blank(struct splitter *splitter)
+{
+	const struct log_line *line = &splitter->line;
+
+	if (line->length && line->text[line->length - 1] != ' ')
+		add_character(splitter, ' ');
+}
+
+/* Logs that were pasted from mail have these. The same byte also ends other letters of UTF-8. */
+static void take_no_break_space(struct splitter *splitter)
+{
+	struct log_line *line = &splitter->line;
+	const unsigned char before = line->length ? line->text[line->length - 1] : 0;
+
+	if (before == NO_BREAK_SPACE_LEAD)
+		line->length--;
+	if (before == NO_BREAK_SPACE_LEAD || before < FIRST_NON_ASCII)
+		add_blank(splitter);
+	else
+		add_character(splitter, (char)NO_BREAK_SPACE);
+}
+
 /* Control characters are left out, NUL among them, which makes UTF-16 readable as well. */
 static void take_byte(struct splitter *splitter, unsigned char byte)
 {
@@ -131,11 +156,12 @@ static void take_byte(struct splitter *splitter, unsigned char byte)
 		line->number += byte == '\n';
 	} else if (splitter->escape != IN_TEXT || byte == ESCAPE) {
 		splitter->escape = next_escape(splitter->escape, byte);
+	} else if (byte == NO_BREAK_SPACE) {
+		take_no_break_space(splitter);
 	} else if (byte > ' ' && byte != DELETE) {
 		add_character(splitter, (char)byte);
 	} else if (byte == ' ' || byte == '\t') {
-		if (line->length && line->text[line->length - 1] != ' ')
-			add_character(splitter, ' ');
+		add_blank(splitter);
 	}
 }
 
