@@ -112,6 +112,8 @@ first_cause_is() {
 		["node3", null, "ndoe4", "by ndoe4, did you mean node4?"]'
 	hosts 1 nod2 --launcher false
 	report_has '.findings[0].evidence | endswith("did you mean node2?")'
+	hosts 1 node1,nod2 --launcher softib-ssh
+	report_has '[.findings[0].evidence | scan("did you mean node2")] | length == 1'
 }
 
 @test "--hosts and the check of one host agree on what limit is low" {

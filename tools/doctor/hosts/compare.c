@@ -227,7 +227,10 @@ void report_unfit_hosts(const struct cluster *cluster, const struct sessions *se
 			findings_add_for_hosts(findings, first.kind, cluster, alike);
 
 		finding_evidence(finding, "%s", first.evidence.text);
-		if (session_state(sessions, i) == SESSION_UNREACHABLE)
+
+		/* A launcher that knows the hosts may have made a suggestion already. */
+		if (session_state(sessions, i) == SESSION_UNREACHABLE &&
+		    !strstr(first.evidence.text, "did you mean"))
 			suggest_name(cluster, sessions, alike, finding);
 	}
 	report_skipped_hosts(cluster, sessions, findings);
