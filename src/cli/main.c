@@ -46,9 +46,17 @@ static void print_overview(FILE *stream)
 	      stream);
 }
 
+/* What other programs call these commands. By its letters, "stop" is nearest to "top". */
+static const char *usual_meaning(const char *name)
+{
+	if (strcmp(name, "start") == 0)
+		return up_subcommand.name;
+	return strcmp(name, "stop") == 0 ? down_subcommand.name : name;
+}
+
 static const struct subcommand *find_subcommand(const char *name, struct error *error)
 {
-	struct suggestion suggestion = { .typed = name };
+	struct suggestion suggestion = { .typed = usual_meaning(name) };
 	char *program;
 
 	for (size_t i = 0; i < ARRAY_SIZE(subcommands); i++) {

@@ -15,6 +15,8 @@ refused() {
 @test "wrong usage is named, with what may have been meant" {
 	refused 'Usage: softib'
 	refused 'did you mean status?' stauts
+	refused 'did you mean up?' start
+	refused 'did you mean down?' stop
 	refused 'did you mean "softib run -- uname"?' uname
 	refused 'did you mean --link-layer?' up --linklayer roce
 	refused 'did you mean --json?' status -json
