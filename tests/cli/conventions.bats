@@ -120,6 +120,8 @@ is_told() {
 	[[ -s "it's a map.svg" ]]
 	run -2 softib map
 	[[ $output == *'type: softib run -- softib map -o fabric.html' ]]
+	run -2 softib map --topology saved.topo
+	[[ $output == *'-o fabric.html'* && $output != *'softib run'* ]]
 }
 
 @test "on RoCE, the monitor says how to read the host's own ports" {

@@ -52,3 +52,13 @@ write_hostile_topology() {
 	END
 	printf '0x10 "%s"\n' "${HOSTILE//\"/}" >hostile.names
 }
+
+# The second port of its host has no cable.
+write_spare_port_topology() {
+	cat >spare.topo <<-END
+		Switch 2 "sw1"
+		[1] "node1"[1]
+		Hca 2 "node1"
+		[1] "sw1"[1]
+	END
+}

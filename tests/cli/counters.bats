@@ -195,6 +195,23 @@ setup() {
 		awk '{ print $1 }' | xargs) == "4 8 8" ]]
 }
 
+@test "the map's legend has only the speeds whose colours are in the picture" {
+	softib up
+	softib link node2 speed=sdr
+	on node1 softib map --interval 10ms -o map.svg
+	grep -q '>HDR</text>' map.svg
+	run -1 grep '>SDR</text>' map.svg
+}
+
+@test "a spare port of the monitor's own adapter is not called stale" {
+	write_spare_port_topology
+	softib up spare.topo
+	run -0 on node1 softib counters --once
+	[[ $output == *node1:2*down* && $output != *stale* ]]
+	run -0 on node1 softib top --once --interval 10ms
+	[[ $output == *'stale ports: 0'* ]]
+}
+
 @test "wrong usage and a fabric without LIDs are explained" {
 	run -2 softib counters --interval soon
 	run -2 softib counters --sysfs /sys --reset

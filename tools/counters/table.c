@@ -94,7 +94,7 @@ static void append_notes(struct text *notes, const struct port_report *port, uin
 
 	if (port->is_stale && port->read_at)
 		text_printf(notes, "stale for %llu s", (now - port->read_at) / NS_PER_SECOND);
-	else if (port->is_stale)
+	else if (port->is_stale && port->label.state != IBV_PORT_DOWN)
 		text_printf(notes, "stale: never read");
 	if (port->saturated) {
 		start_note(notes, "saturated: ");

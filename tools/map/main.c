@@ -11,7 +11,7 @@ struct output {
 	struct text text;
 };
 
-static int choose_format(struct output *output, struct error *error)
+static int choose_format(struct output *output, bool is_live, struct error *error)
 {
 	const char *extension = output->path ? strrchr(output->path, '.') ?: output->path : "";
 
@@ -20,10 +20,11 @@ static int choose_format(struct output *output, struct error *error)
 	else if (strcasecmp(extension, ".html") == 0 || strcasecmp(extension, ".htm") == 0)
 		output->append = append_html;
 	else if (!output->path)
-		return error_set(
-			error, -EINVAL,
-			"name the picture, as in \"softib map -o fabric.html\"; for a software "
-			"fabric, type: softib run -- softib map -o fabric.html");
+		return error_set(error, -EINVAL,
+				 "name the picture, as in \"softib map -o fabric.html\"%s",
+				 is_live ? "; for a software fabric, type: softib run -- softib "
+					   "map -o fabric.html"
+					 : "");
 	else
 		return error_set(
 			error, -EINVAL,
@@ -84,7 +85,8 @@ static int run_map(const struct arguments *arguments, struct error *error)
 	const char *topology = arguments_flag(arguments, "topology");
 	int result;
 
-	if (monitor_read_flags(&options, arguments, error) || choose_format(&output, error))
+	if (monitor_read_flags(&options, arguments, error) ||
+	    choose_format(&output, !topology, error))
 		return -EINVAL;
 	result = topology ? draw_file(&output, topology, options.node_name_map, error)
 			  : draw_live(&output, &options, error);

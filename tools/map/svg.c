@@ -324,7 +324,8 @@ static void count_cable(struct picture *picture, const struct survey_port *port,
 	picture->cable_count += port->peer != NULL;
 	picture->trunk_count += is_trunk(picture, port);
 	picture->fault_count += condition->fault != NULL;
-	picture->speeds |= port->speed;
+	if (!condition->fault)
+		picture->speeds |= port->speed;
 }
 
 static void take_stock(struct picture *picture)

@@ -106,7 +106,7 @@ static size_t find_links(const struct report *report, struct link *links, struct
 		const struct port_report *far = find_peer(&index, near);
 		struct link *link = &links[count];
 
-		summary->stale += near->is_stale;
+		summary->stale += near->is_stale && near->label.state != IBV_PORT_DOWN;
 		if (far && find_peer(&index, far) != near)
 			far = NULL;
 		if (far && far < near)
