@@ -117,25 +117,29 @@ const struct subcommand link_subcommand = {
 	.name = "link",
 	.usage = "NODE[:PORT] KEY=VALUE...",
 	.summary = "Change the cable on a port",
-	.details = "PORT is a number, or DEVICE/NUMBER on a host with several adapters.\n"
-		   "\n"
-		   "Keys:\n"
-		   "  state=down|up     pull the cable, or plug it back\n"
-		   "  width=1x          1x, 2x, 4x, 8x or 12x\n"
-		   "  speed=sdr         sdr to xdr\n"
-		   "  mtu=1024          256 to 4096\n"
-		   "  loss=0.01         lose this share of the packets\n"
-		   "  ber=1e-9          damage this share of the bits\n"
-		   "  drop-over=BYTES   lose every packet that is larger\n"
-		   "  drop=N            lose the Nth packet from now\n"
-		   "  delay=10us        take this long, each way\n"
-		   "  flap=2s           go down and up again and again\n"
-		   "  to=NODE:PORT      plug it in elsewhere\n"
-		   "  reset             undo all of these\n"
-		   "\n"
-		   "Examples:\n"
-		   "  softib link node2 state=down\n"
-		   "  softib link sw1:3 width=1x loss=0.01\n",
+	.details =
+		"PORT is a number, or DEVICE/NUMBER on a host with several adapters.\n"
+		"\n"
+		"Keys:\n"
+		"  state=down|up     pull the cable, or plug it back\n"
+		"  width=1x          1x, 2x, 4x, 8x or 12x\n"
+		"  speed=sdr         sdr to xdr\n"
+		"  mtu=1024          256 to 4096\n"
+		"  loss=0.01         lose this share of the packets\n"
+		"  ber=1e-9          damage this share of the bits\n"
+		"  drop-over=BYTES   lose every packet that is larger\n"
+		"  drop=N            lose the Nth packet from now\n"
+		"  delay=10us        take this long, each way\n"
+		"  flap=2s           go down and up again and again\n"
+		"  to=NODE:PORT      plug it in elsewhere\n"
+		"  reset             undo all of these\n"
+		"\n"
+		"Widths and speeds slow traffic only on a fabric that was started with --timed.\n"
+		"What an adapter sends to itself crosses no cable.\n"
+		"\n"
+		"Examples:\n"
+		"  softib link node2 state=down\n"
+		"  softib link sw1:3 width=1x loss=0.01\n",
 	.least_words = 1,
 	.most_words = INT_MAX,
 	.run = forward,
