@@ -152,9 +152,16 @@ log_has() {
 	softib log | grep -E -- "$1" >/dev/null
 }
 
+# json_holds JQ_ARGUMENT...: whether the filter holds. Given no input, jq 1.6 alone would succeed.
+json_holds() {
+	local answer
+
+	answer=$(jq --exit-status "$@") && [[ -n $answer ]]
+}
+
 # status_is JQ_FILTER: whether it holds of "softib status --json".
 status_is() {
-	softib status --json | jq --exit-status "$1" >/dev/null
+	softib status --json | json_holds "$1"
 }
 
 daemon_pid() {

@@ -76,8 +76,10 @@ suggests() {
 
 	jq '.nodes[1] | {node: .name} + (.ports[0] | {port, guid, port_guid, lid, width, speed})' \
 		status.json >port.txt
-	jq --exit-status --slurpfile port port.txt 'any(.ports[]; contains($port[0]))' counters.json
-	jq --exit-status --slurpfile port port.txt \
+	# shellcheck disable=SC2016
+	json_holds --slurpfile port port.txt 'any(.ports[]; contains($port[0]))' counters.json
+	# shellcheck disable=SC2016
+	json_holds --slurpfile port port.txt \
 		'any(.findings[0].ports[]; inside($port[0]))' doctor.json
 }
 

@@ -14,7 +14,7 @@ first_finding_is() {
 
 # report_has JQ_FILTER: whether it holds of the last report.
 report_has() {
-	jq --exit-status "$1" report.out >/dev/null
+	json_holds "$1" report.out
 }
 
 # mad_methods CAPTURE: prints each CLASS:METHOD that occurs in it, in hexadecimal.

@@ -16,7 +16,7 @@ hosts() {
 }
 
 report_has() {
-	jq --exit-status "$1" report.json >/dev/null
+	json_holds "$1" report.json
 }
 
 first_is() {

@@ -17,7 +17,7 @@ sim() {
 # holds FILTER: about the last results. near(X; SHARE) is to within that share of X.
 holds() {
 	# shellcheck disable=SC2016
-	jq -e 'def near($x; $share): (. - $x | fabs) <= $x * $share; '"$1" result.json >/dev/null && return
+	json_holds 'def near($x; $share): (. - $x | fabs) <= $x * $share; '"$1" result.json && return
 	echo "does not hold: $1"
 	jq -c 'del(.sweep, .hottest_links, .waiting_links) | .flows |= .[:10]' result.json
 	return 1

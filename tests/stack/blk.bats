@@ -45,7 +45,7 @@ stop_verifying() {
 	touch stop
 	finish "$FIO"
 	sed -s -n '/^{/,$p' round*.json | jq --slurp '[.[].jobs[0]]' >rounds
-	jq --exit-status 'all(.error == 0 and .read.io_bytes == 8388608)' rounds
+	json_holds 'all(.error == 0 and .read.io_bytes == 8388608)' rounds
 	SLOWEST=$(jq '[.[] | .read, .write, .sync | .lat_ns.max] | max' rounds)
 	echo "# $(jq length rounds) rounds; the slowest request took $((SLOWEST / 1000000)) ms" >&3
 }
@@ -175,7 +175,7 @@ suffer_faults() {
 	softib up rails:2x2
 	serve
 	map disk
-	nbdinfo --json "$(uri disk)" | jq --exit-status '.exports[0].block_size_minimum == 4096'
+	nbdinfo --json "$(uri disk)" | json_holds '.exports[0].block_size_minimum == 4096'
 	io disk 'write -P 1 0 3M' 'write -z 1M 512k' 'discard 3M 1M' flush 'read -P 0 1M 512k'
 	nbdcopy "$(uri disk)" copy
 	cmp copy backing

@@ -75,10 +75,22 @@ watch_100_gb() {
 # query_is EXPRESSION FILTER: whether the filter holds of Prometheus' answer.
 query_is() {
 	curl -sf "http://$PROMETHEUS/api/v1/query" --data-urlencode "query=$1" |
-		jq --exit-status ".status == \"success\" and (.data.result | $2)" >/dev/null
+		json_holds ".status == \"success\" and (.data.result | $2)"
 }
 
-@test "Prometheus scrapes it, and takes the rules and the dashboard's queries" {
+# start_prometheus EXPORTER
+start_prometheus() {
+	cat >prometheus.yml <<-END
+		global: { scrape_interval: 1s, evaluation_interval: 1s }
+		rule_files: [ $SHARE/alerts.yml ]
+		scrape_configs: [ { job_name: ib, static_configs: [ { targets: [ "$1" ] } ] } ]
+	END
+	PROMETHEUS=127.0.0.1:$(free_port)
+	background prometheus prometheus --config.file prometheus.yml --storage.tsdb.path data \
+		--web.listen-address "$PROMETHEUS"
+}
+
+@test "Prometheus scrapes it, and takes the rules" {
 	need prometheus promtool curl
 	write_hostile_topology
 	softib up hostile.topo
@@ -91,20 +103,51 @@ query_is() {
 	grep -ohE 'ib_(port|monitor)_[a-z_]+' "$SHARE"/{alerts.yml,grafana-dashboard.json} | sort -u |
 		while read -r name; do grep -q "^${name}[{ ]" scraped || exit; done
 
-	cat >prometheus.yml <<-END
-		global: { scrape_interval: 1s, evaluation_interval: 1s }
-		rule_files: [ $SHARE/alerts.yml ]
-		scrape_configs: [ { job_name: ib, static_configs: [ { targets: [ "$exporter" ] } ] } ]
-	END
-	PROMETHEUS=127.0.0.1:$(free_port)
-	background prometheus prometheus --config.file prometheus.yml --storage.tsdb.path data \
-		--web.listen-address "$PROMETHEUS"
+	start_prometheus "$exporter"
 	eventually query_is 'rate(ib_port_transmit_bytes_total{node="node1",port="1"}[1m]) > 0' \
 		'length == 1'
 	query_is ib_port_info 'any(.metric.description // "" | startswith("=x \"},\\ <b>"))'
 	eventually query_is 'ALERTS{alertname="InfinibandLinkDegraded"}' 'length == 2'
-	jq -r '.panels[].targets[].expr | gsub("\\$node"; ".*") | gsub("\\$__rate_interval"; "1m")' \
-		"$SHARE/grafana-dashboard.json" | while read -r query; do query_is "$query" true || exit; done
+}
+
+# panel_queries [TITLE]: the dashboard's, with its variables filled in as Grafana would.
+panel_queries() {
+	jq -r --arg title "${1:-}" '.panels[] | select(.title | startswith($title)) | .targets[].expr |
+		gsub("\\$node"; ".*") | gsub("\\$__rate_interval"; "5m")' "$SHARE/grafana-dashboard.json"
+}
+
+@test "every panel of the dashboard has data once its trouble has happened" {
+	local queries query
+
+	need prometheus curl perfquery ibv_rc_pingpong
+	softib up
+	exporter=127.0.0.1:$(free_port)
+	start_monitor --listen "$exporter"
+	start_prometheus "$exporter"
+	eventually query_is ib_port_info 'length == 8'
+
+	softib link node2 ber=1e-7 drop=1
+	softib link node3 mtu=256
+	pair_between node3 node1 ibv_rc_pingpong --mtu 1024 || log_has 'over the MTU'
+	on node1 perfquery -x -R 4 1
+
+	mapfile -t queries < <(panel_queries)
+	((${#queries[@]} > 0))
+	for query in "${queries[@]}"; do
+		eventually query_is "$query" 'length > 0 and all(.value[1] | test("^[0-9]"))'
+	done
+}
+
+@test "the dashboard counts a silent port as stale, and not one without a cable" {
+	need prometheus curl
+	write_spare_port_topology
+	softib up spare.topo
+	exporter=127.0.0.1:$(free_port)
+	start_monitor --listen "$exporter"
+	start_prometheus "$exporter"
+	eventually query_is "$(panel_queries Stale)" '.[0].value[1] == "0"'
+	softib node sw1 pma=off
+	eventually query_is "$(panel_queries Stale)" '.[0].value[1] == "1"'
 }
 
 @test "systemd accepts the unit" {

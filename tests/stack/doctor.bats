@@ -251,7 +251,7 @@ has_no_alarm() {
 	softib sm stop
 	softib sm start
 	finish "$PID"
-	jq --exit-status '.findings[0] | .id == "sm-restless" and .severity == "warning"' node1.out
+	json_holds '.findings[0] | .id == "sm-restless" and .severity == "warning"' node1.out
 }
 
 @test "counters that have stopped, or that something clears" {
@@ -269,7 +269,7 @@ has_no_alarm() {
 	eventually on node3 sh -c 'perfquery 4 1 | grep -q "XmitPkts:\.*[0-9][0-9][0-9]"'
 	on node3 perfquery -x -R 2 1
 	finish "$PID"
-	jq --exit-status '.findings[0] | .id == "counter-reset" and .place == "node2:1 - sw1:2"' node1.out
+	json_holds '.findings[0] | .id == "counter-reset" and .place == "node2:1 - sw1:2"' node1.out
 }
 
 @test "the largest usual fabric is checked whole" {

@@ -153,7 +153,7 @@ first_cause_has() {
 		a8:412:480 [2] transport/net_ib.cc:1295 NCCL WARN NET/IB : Got completion from peer 192.0.2.7<4712> with error 12, opcode 0, len 0, vendor err 129 (Recv)
 	END
 	run -1 softib doctor explain --json job.log
-	jq --exit-status '.findings[0] | .causes[0].id == "pcie-acs" and .hosts == ["a7"]' <<<"$output"
+	json_holds '.findings[0] | .causes[0].id == "pcie-acs" and .hosts == ["a7"]' <<<"$output"
 }
 
 # check_hosts LIST: leaves the report in report.json.
@@ -175,12 +175,13 @@ check_hosts() {
 			check_hosts "$(softib nodes)"
 			echo "$topology $cable $fault: $(jq -c '[.findings[] | .id, .place]' report.json)"
 			if softib log | grep -q "on link"; then
-				jq --exit-status --arg cable "$cable" '.findings | length == 1 and
+				# shellcheck disable=SC2016
+				json_holds --arg cable "$cable" '.findings | length == 1 and
 					.[0].id == "cable-fails" and any(.[0].place / " - " | .[]; . == $cable)' \
 					report.json
 			else
 				# No route uses that cable.
-				jq --exit-status '.findings == []' report.json
+				json_holds '.findings == []' report.json
 			fi
 			softib down
 		done
@@ -190,7 +191,7 @@ check_hosts() {
 @test "--hosts tests all pairs of 64 hosts" {
 	softib up leaf-spine:8x8x4
 	check_hosts 'node[1-64]'
-	jq --exit-status '.findings == [] and .pairs_passed == 64 * 63' report.json
+	json_holds '.findings == [] and .pairs_passed == 64 * 63' report.json
 }
 
 @test "--hosts names a dead link that routes still use, a host on RoCE, and crossed rails" {
@@ -198,17 +199,17 @@ check_hosts() {
 	softib sm stop
 	softib link sw1:3 state=down
 	check_hosts 'node[1-4]'
-	jq --exit-status '.findings[0] | .id == "cable-fails" and .place == "sw1:3"' report.json
+	json_holds '.findings[0] | .id == "cable-fails" and .place == "sw1:3"' report.json
 	softib down
 
 	softib up star:5 --link-layer roce
 	softib link node3 drop-over=600
 	check_hosts 'node[1-5]'
-	jq --exit-status '[.findings[] | .id, .place] == ["port-fails", "node3 softib0/1"]' report.json
+	json_holds '[.findings[] | .id, .place] == ["port-fails", "node3 softib0/1"]' report.json
 	softib down
 
 	softib up rails:5x2 --link-layer roce
 	softib link node4:softib0/1 to=sw2:4
 	check_hosts 'node[1-5]'
-	jq --exit-status '.findings[0] | .id == "rails-crossed" and .place == "node4"' report.json
+	json_holds '.findings[0] | .id == "rails-crossed" and .place == "node4"' report.json
 }

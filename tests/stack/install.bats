@@ -36,7 +36,7 @@ pingpong_and_mpi_run() {
 	pair ibv_rc_pingpong | grep 'iters in'
 	on node1 mpirun -H node1,node2 ./heat -n 64 -s 100 | grep correct
 	each_sent 50000 node1 node2
-	on node1 softib counters --once --json | jq --exit-status '.ports | length == 4'
+	on node1 softib counters --once --json | json_holds '.ports | length == 4'
 	on node1 softib doctor --only fabric --watch 100ms
 }
 

@@ -60,7 +60,7 @@ groups_are() {
 			SIZE=20M fetches node1 node2 "$address"
 		done
 		on node1 iperf3 --client node2 --udp --time 1 --bitrate 10M --length 20000 --json >udp
-		jq --exit-status '.end.sum_received.bytes > 0' udp
+		json_holds '.end.sum_received.bytes > 0' udp
 		softib down
 	done
 }

@@ -27,7 +27,7 @@ opensm_dumps() {
 	need opensm jq
 	opensm_dumps fat-tree:8 ftree
 	softib sim fat-tree:8 --pattern alltoall --size 32K --routes opensm-lfts.dump --json |
-		jq -e '.finished and .drops == 0 and (.flows | length) == 128 * 127'
+		json_holds '.finished and .drops == 0 and (.flows | length) == 128 * 127'
 }
 
 @test "a long run shows its progress" {
@@ -39,5 +39,5 @@ opensm_dumps() {
 	need jq
 	[[ $(ldd "$SOFTIB_BUILD/bin/softib") != *asan* ]] || skip "a sanitizer needs more than that"
 	ulimit -v 1000000
-	softib sim fat-tree:16 --pattern allreduce --size 1M --json | jq -e '.finished and .messages == 1024 * 2046'
+	softib sim fat-tree:16 --pattern allreduce --size 1M --json | json_holds '.finished and .messages == 1024 * 2046'
 }
