@@ -182,6 +182,7 @@ void client_take_response(struct client_path *path, uint32_t immediate, const vo
 	slot = &client->slots[chunk];
 	slot->path = NULL;
 	path->figures.in_flight--;
+	path->stalled_checks = 0;
 	if (status == RTRS_SUPERSEDED && slot->header.stamp.serial &&
 	    slot->header.stamp.serial < client->floor) {
 		list_append(&client->waiting, &slot->link);

@@ -30,6 +30,9 @@ struct rtrs_client_options {
 	uint64_t path_timeout;	  /* how long a path may be silent */
 	uint64_t no_path_timeout; /* how long requests wait for a path; may be TIME_NEVER */
 	rtrs_log_writer *log;
+
+	/* How long a server that renews keys may answer no request; 0 for 30 path time-outs. */
+	uint64_t stall_timeout;
 };
 
 struct rtrs_client;

@@ -35,6 +35,9 @@ struct client_path {
 	bool has_been_up;
 	bool has_been_tried;
 
+	struct timer stall_check;
+	unsigned int stalled_checks; /* in a row, with requests in flight and none answered */
+
 	struct rtrs_address_text source;
 	struct rtrs_path_figures figures;
 	struct error last_failure;

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/alloc.h"
+#include "base/units.h"
 #include "blk/rtrs/client_internal.h"
 
 #define MAX_QUEUE_DEPTH 4096
@@ -18,6 +19,9 @@
 #define FIRST_RETRY_DELAY (50 * NS_PER_MS)
 #define MOST_DOUBLINGS 4
 #define MOST_DOUBLINGS_IF_HARMFUL 8
+
+#define PATH_TIMEOUTS_PER_STALL 30
+#define CHECKS_PER_STALL 10
 
 static struct client_path *path_of(struct rtrs_link *link)
 {
@@ -171,6 +175,37 @@ static void log_path(struct client_path *path, const char *state, const char *re
 			 reason);
 }
 
+static uint64_t stall_timeout(const struct client_path *path)
+{
+	const struct rtrs_client_options *options = &path->client->options;
+
+	return options->stall_timeout ?: options->path_timeout * PATH_TIMEOUTS_PER_STALL;
+}
+
+static void schedule_stall_check(struct client_path *path)
+{
+	rtrs_loop_schedule(&path->client->loop, &path->stall_check,
+			   stall_timeout(path) / CHECKS_PER_STALL);
+}
+
+/*
+ * A server that renews keys posts a registration with each response. When Linux 6.1's soft-RoCE
+ * retransmits, it runs those again, fails, and stops that send queue without telling either end.
+ * Heartbeats have another connection and go on, so only the lack of answers shows it.
+ */
+static void check_for_stall(struct timer *timer)
+{
+	struct client_path *path = container_of(timer, struct client_path, stall_check);
+
+	if (path->figures.in_flight && ++path->stalled_checks > CHECKS_PER_STALL)
+		rtrs_link_fail(&path->link,
+			       "the server answers heartbeats, but no request for %s; if it is on "
+			       "soft-RoCE, load its rtrs_server with always_invalidate=N",
+			       format_duration(stall_timeout(path)).text);
+	else
+		schedule_stall_check(path);
+}
+
 static void take_greeting(struct rtrs_link *link, const void *bytes, size_t size)
 {
 	struct client_path *path = path_of(link);
@@ -187,6 +222,9 @@ static void take_greeting(struct rtrs_link *link, const void *bytes, size_t size
 	}
 	rtrs_link_start_heartbeats(link,
 				   path->client->options.path_timeout / RTRS_MISSED_HEARTBEATS);
+	path->stalled_checks = 0;
+	if (path->terms.renews_keys)
+		schedule_stall_check(path);
 	path->state = PATH_UP;
 	path->largest_delivered = 0;
 	path->figures.reconnects += path->has_been_up;
@@ -230,6 +268,7 @@ static void go_down(struct rtrs_link *link)
 
 	/* First, so that nothing of the old attempt leaves or arrives once its requests move on. */
 	rtrs_link_close(link);
+	timer_stop(&client->loop.timers, &path->stall_check);
 	path->state = PATH_DOWN;
 	path->has_been_tried = true;
 	if (was_up || strcmp(path->last_failure.text, link->failure.text) != 0)
@@ -295,6 +334,7 @@ void client_path_init(struct client_path *path, struct rtrs_client *client,
 		.client = client,
 		.route = route,
 		.retry = { .expire = start_attempt },
+		.stall_check = { .expire = check_for_stall },
 		.source = rtrs_format_address(&route->source.any, false),
 	};
 }
@@ -302,6 +342,7 @@ void client_path_init(struct client_path *path, struct rtrs_client *client,
 void client_path_destroy(struct client_path *path)
 {
 	timer_stop(&path->client->loop.timers, &path->retry);
+	timer_stop(&path->client->loop.timers, &path->stall_check);
 	rtrs_link_close(&path->link);
 	free(path->chunks);
 }
