@@ -55,7 +55,8 @@ if(BATS)
     add_bats_tests(threads 600)
   endif()
   # Nodes share the machine's processes, so the doctor would examine the example's slurmd.
-  set_tests_properties(stack/doctor stack/failures stack/examples PROPERTIES RESOURCE_LOCK slurmd)
+  set_tests_properties(stack/doctor stack/failures stack/examples stack/dsm
+                       PROPERTIES RESOURCE_LOCK slurmd)
 else()
   message(STATUS "bats is missing, so the tests of the command line are left out")
 endif()
