@@ -327,7 +327,8 @@ int cache_serve_fault(struct region *region, size_t page, bool is_write)
 {
 	int result = make_room() ?: serve(region, page, is_write);
 
-	/* Scattered copies have used up the process's mappings. Dropping them merges those again.
+	/*
+	 * Scattered copies have used up the process's mappings. Dropping them merges those again.
 	 */
 	if (result == -ENOMEM)
 		result = cache_drop() ?: serve(region, page, is_write);

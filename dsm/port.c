@@ -107,7 +107,8 @@ static int try_port(struct port *port, const struct settings *settings, struct c
 	card->mtu = attributes.active_mtu;
 	card->is_roce = attributes.link_layer == IBV_LINK_LAYER_ETHERNET;
 
-	/* Some virtual functions need one on InfiniBand too, where the first GID is the port's own.
+	/*
+	 * Some virtual functions need one on InfiniBand too, where the first GID is the port's own.
 	 */
 	card->needs_grh = card->is_roce || (attributes.flags & IBV_QPF_GRH_REQUIRED);
 	if (choose_gid(port, card->is_roce ? attributes.gid_tbl_len : 1,

@@ -9,9 +9,9 @@ struct launch {
 	unsigned int rank;
 	unsigned int ranks;
 	char own_host[LISTED_HOST_SIZE];
-	char root_host[LISTED_HOST_SIZE]; /* rank 0's; empty if it must be learnt from the contact
-					   file */
-	uint64_t job;			  /* names that file */
+	/* Rank 0's; empty if it must be learnt from the contact file. */
+	char root_host[LISTED_HOST_SIZE];
+	uint64_t job; /* names that file */
 };
 
 /* A process that nothing launched is the only rank of its job. */

@@ -25,8 +25,10 @@ struct plan {
 	uint32_t memory_epoch;
 	union receive_word receive; /* 0 if it takes none */
 
-	/* The bytes move by one memcpy if there is a @target, else by the @transfer if there is
-	 * one. */
+	/*
+	 * The bytes move by one memcpy if there is a @target, else by the @transfer if there is
+	 * one.
+	 */
 	char *local;
 	char *target;
 	uint32_t length;

@@ -91,7 +91,8 @@ static ALWAYS_INLINE bool repeat_as(struct direct_sender *sender,
 	struct direct_peer *peer = &sender->peer;
 	struct plan plan;
 
-	/* Field by field: for an initialiser, GCC clears the whole with a slow string instruction.
+	/*
+	 * Field by field: for an initialiser, GCC clears the whole with a slow string instruction.
 	 */
 	plan.sender = sender;
 	plan.thread = thread;

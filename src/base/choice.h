@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* A value that is one of a few words, in any case. A mistyped one gets the list and a suggestion.
+/*
+ * A value that is one of a few words, in any case. A mistyped one gets the list and a suggestion.
  */
 #pragma once
 

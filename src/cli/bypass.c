@@ -62,12 +62,10 @@ static const char *find_obstacle(const char *name, const char *path)
 		return SUDO_WARNING;
 	if (path && gains_privilege(path))
 		return "is setuid, setgid or has file capabilities, so it ignores LD_PRELOAD and "
-		       "will "
-		       "find no adapter; run a plain copy of it";
+		       "will find no adapter; run a plain copy of it";
 	if (path && is_static(path))
 		return "is statically linked, so it will find no adapter (the programs that it "
-		       "starts "
-		       "will); link it dynamically";
+		       "starts will); link it dynamically";
 	return NULL;
 }
 

@@ -119,7 +119,8 @@ static bool reached_child_too(const struct signalfd_siginfo *signal)
 	       is_job_control_stop(number);
 }
 
-/* The shell waits for this process to stop. A SIGSTOP aimed at the program alone is not its affair.
+/*
+ * The shell waits for this process to stop. A SIGSTOP aimed at the program alone is not its affair.
  */
 static void check_child(struct child *child)
 {

@@ -89,12 +89,12 @@ const struct subcommand addr_subcommand = {
 	.name = "addr",
 	.usage = "NODE [--roce] [--all]",
 	.summary = "Print a host's IP address, for rdma_cm",
-	.details = "It is that of the first InfiniBand port, or of the first RoCE port if the host "
-		   "has\n"
-		   "no other.\n"
-		   "\n"
-		   "Example:\n"
-		   "  softib run --node node2 -- rping -c -C 3 -v -a \"$(softib addr node1)\"\n",
+	.details =
+		"It is that of the first InfiniBand port, or of the first RoCE port if the host\n"
+		"has no other.\n"
+		"\n"
+		"Example:\n"
+		"  softib run --node node2 -- rping -c -C 3 -v -a \"$(softib addr node1)\"\n",
 	.flags = { { "roce", NULL, "of its first RoCE port" },
 		   { "all", NULL, "of each such port, one a line" } },
 	.least_words = 1,
@@ -175,8 +175,8 @@ const struct subcommand sm_subcommand = {
 		   "  delay=50ms   hold back each MAD that it sends\n"
 		   "  loss=0.1     lose this share of them\n"
 		   "\n"
-		   "Without a subnet manager, traffic on existing routes goes on and path queries "
-		   "fail.\n"
+		   "Without a subnet manager, traffic on existing routes goes on and path\n"
+		   "queries fail.\n"
 		   "\n"
 		   "Examples:\n"
 		   "  softib sm stop\n"

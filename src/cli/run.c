@@ -141,7 +141,8 @@ int run_observed(const struct arguments *arguments, char *const program[],
 				 ?: run_in_session(&remote, arguments, program, observer, error);
 	leave(&remote);
 	if (is_private && remote.socket < 0) {
-		/* Nobody else knows of the directory, should its daemon have died or never started.
+		/*
+		 * Nobody else knows of the directory, should its daemon have died or never started.
 		 */
 		stop_fabric(&remote, NULL);
 		rmdir(remote.directory);

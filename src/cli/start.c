@@ -48,8 +48,10 @@ static _Noreturn void become_daemon(char *program, char *directory, int lock_fd,
 	if (start->transient)
 		*next = TRANSIENT_ARGUMENT;
 
-	/* main() may have filled in standard streams, close-on-exec, and the daemon needs all
-	 * three. */
+	/*
+	 * main() may have filled in standard streams, close-on-exec, and the daemon needs all
+	 * three.
+	 */
 	for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
 		fcntl(fd, F_SETFD, 0);
 	fcntl(lock_fd, F_SETFD, 0);

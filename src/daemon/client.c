@@ -204,7 +204,8 @@ void clients_serve(struct daemon *daemon)
 		list_append(&due, &client->in_waiting);
 	}
 
-	/* Whatever was closed, or exited, before these requests were sent must take effect first.
+	/*
+	 * Whatever was closed, or exited, before these requests were sent must take effect first.
 	 */
 	loop_poll(&daemon->loop, false);
 

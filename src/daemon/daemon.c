@@ -297,7 +297,8 @@ void daemon_stop(struct daemon *daemon)
 		opensm_stop(daemon->opensm);
 	netns_destroy(daemon->netns);
 
-	/* First of all, since a command takes the end of its connection to mean that all is gone.
+	/*
+	 * First of all, since a command takes the end of its connection to mean that all is gone.
 	 */
 	close(daemon->listener.fd);
 	directory_remove(daemon->directory);

@@ -18,6 +18,7 @@ void launch_leave_fabric(void);
 /* Sets this process's environment so that the programs that it starts run on @node. */
 int launch_join_fabric(const char *directory, const char *node, struct error *error);
 
-/* Closes all but @keep and the standard three, so that no reader of a pipe waits for this process.
+/*
+ * Closes all but @keep and the standard three, so that no reader of a pipe waits for this process.
  */
 void launch_close_inherited_fds(int keep);

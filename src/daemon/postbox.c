@@ -8,7 +8,8 @@
 
 #include "base/alloc.h"
 
-/* One read takes all that the pipe holds, so a program that keeps posting cannot hold the daemon.
+/*
+ * One read takes all that the pipe holds, so a program that keeps posting cannot hold the daemon.
  */
 #define CAPACITY (64 * 1024)
 

@@ -60,8 +60,10 @@ void cable_count_symbol_errors(struct cable *cable);
 unsigned int widths_supported_with(enum ib_width width, enum ib_speed speed);
 unsigned int speeds_supported_with(enum ib_speed speed);
 
-/* Works out what @port, which is down, supports, from its node and from what was asked of its
- * cable. */
+/*
+ * Works out what @port, which is down, supports, from its node and from what was asked of its
+ * cable.
+ */
 void port_refit(struct port *port);
 
 /* Brings the link on @port up if it can be, and down if it cannot. */

@@ -219,7 +219,8 @@ struct fabric_hooks {
 	void (*dropped)(void *context, struct port *source, const struct ib_packet *packet,
 			const char *reason);
 
-	/* Counters are about to be read or cleared: credit the traffic that bypassed fabric_send().
+	/*
+	 * Counters are about to be read or cleared: credit the traffic that bypassed fabric_send().
 	 */
 	void (*settle_counters)(void *context);
 
@@ -243,7 +244,8 @@ enum key_violation {
 struct fabric_management_hooks {
 	void *context;
 
-	/* The link on the InfiniBand port @port went Down or came up to Init; called for each end.
+	/*
+	 * The link on the InfiniBand port @port went Down or came up to Init; called for each end.
 	 */
 	void (*link_changed)(void *context, struct port *port);
 

@@ -31,7 +31,8 @@ struct fabric_internals {
 	/* Counts calls of fabric_routes_changed(), for caches to compare. */
 	uint64_t epoch;
 
-	/* The last answer of find_obstacle(), which a stream of packets asks for again and again.
+	/*
+	 * The last answer of find_obstacle(), which a stream of packets asks for again and again.
 	 */
 	struct {
 		uint64_t epoch;

@@ -44,8 +44,8 @@ struct ib_address {
 	uint8_t sl;
 	uint8_t traffic_class;
 	uint8_t hop_limit;
-	bool has_grh; /* always on RoCE; without it, the GIDs and the other GRH fields mean nothing
-		       */
+	/* Always on RoCE; without it, the GIDs and the other GRH fields mean nothing. */
+	bool has_grh;
 };
 
 struct ib_packet {
@@ -57,15 +57,17 @@ struct ib_packet {
 	bool solicited;
 	bool migrated;
 	bool ack_request;
-	bool fecn; /* a switch found it in a long queue; on RoCE that is ECN's mark in the IP header
-		    */
+	/* A switch found it in a long queue; on RoCE that is ECN's mark in the IP header. */
+	bool fecn;
 	bool becn;
 	uint16_t pkey;
 	uint32_t dest_qpn;
 	uint32_t psn;
 
-	/* DETH. On a connection source_qpn is not on the wire: it only lets the log name the
-	 * sender. */
+	/*
+	 * DETH. On a connection source_qpn is not on the wire: it only lets the log name the
+	 * sender.
+	 */
 	uint32_t qkey;
 	uint32_t source_qpn;
 

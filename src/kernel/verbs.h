@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* The adapters of all hosts, as the daemon sees them: uverbs files, their objects, the packet path.
+/*
+ * The adapters of all hosts, as the daemon sees them: uverbs files, their objects, the packet path.
  */
 #pragma once
 
@@ -110,6 +111,8 @@ struct qpn_range {
 	uint32_t last;
 };
 
-/* Lists the QPs that receive from @srq, as far as @capacity goes. Returns how many ranges it
- * filled. */
+/*
+ * Lists the QPs that receive from @srq, as far as @capacity goes. Returns how many ranges it
+ * filled.
+ */
 size_t verbs_list_srq_users(const struct srq *srq, struct qpn_range *ranges, size_t capacity);

@@ -5,7 +5,8 @@
 #include "mgmt/mgmt.h"
 #include "transport/congestion.h"
 
-/* From now on nodes power on with congestion control set up, for a manager to change if it likes.
+/*
+ * From now on nodes power on with congestion control set up, for a manager to change if it likes.
  */
 void congestion_preset(struct mgmt *mgmt);
 

@@ -322,7 +322,8 @@ static void receive_data(struct mad_agent *agent, const struct mad_message *mess
 	if (!transfer)
 		transfer = new_transfer(agent, message);
 
-	/* After a loss the sender goes back to the last acknowledged segment, and is told better.
+	/*
+	 * After a loss the sender goes back to the last acknowledged segment, and is told better.
 	 */
 	if (transfer->whole || number <= transfer->last_received) {
 		acknowledge(transfer);

@@ -62,7 +62,8 @@ static void draft_clear(struct draft *draft)
 	map_clear(&draft->listed_nodes);
 }
 
-/* Lines of neither format are prompts, warnings and headings; each cable's two ends vouch for it.
+/*
+ * Lines of neither format are prompts, warnings and headings; each cable's two ends vouch for it.
  */
 static int read_lines(struct draft *draft, struct lines *lines)
 {

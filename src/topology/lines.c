@@ -72,7 +72,8 @@ void lines_open(struct lines *lines, const char *data, size_t size)
 	if (!lines->text.data)
 		return;
 
-	/* Serial consoles pad with NULs, and UTF-16 without its mark is ASCII once they are gone.
+	/*
+	 * Serial consoles pad with NULs, and UTF-16 without its mark is ASCII once they are gone.
 	 */
 	for (size_t i = 0; i < lines->text.length; i++)
 		if (lines->text.data[i])

@@ -135,8 +135,10 @@ static void advance(struct requester *requester, uint32_t packets)
 		requester->sending = list_next(&requester->requests, request, link);
 }
 
-/* A read, an atomic or a flush. A read that is repeated asks only for what has not come.
- * False if the window has no room. */
+/*
+ * A read, an atomic or a flush. A read that is repeated asks only for what has not come. False if
+ * the window has no room.
+ */
 static bool send_fetch(struct transport_qp *qp, const struct request *request)
 {
 	struct requester *requester = &qp->requester;

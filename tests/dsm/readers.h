@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* What must hold of each reader whatever it is given. The fuzzers and the unit tests share these.
+/*
+ * What must hold of each reader whatever it is given. The fuzzers and the unit tests share these.
  */
 #pragma once
 

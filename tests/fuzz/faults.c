@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* Lines of "link" and "node" commands: one that is refused changes nothing, and reset undoes all.
+/*
+ * Lines of "link" and "node" commands: one that is refused changes nothing, and reset undoes all.
  */
 #include <stdlib.h>
 

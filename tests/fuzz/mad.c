@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* The agents behind QP1, which on RoCE anyone can reach: the CM with a listener, the PMA, the SA.
+/*
+ * The agents behind QP1, which on RoCE anyone can reach: the CM with a listener, the PMA, the SA.
  */
 #include <infiniband/umad_types.h>
 

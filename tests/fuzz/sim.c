@@ -7,7 +7,8 @@
 #include "base/text.h"
 #include "fuzz.h"
 
-/* No fuzzer would guess a switch's GUID, so each of the first bytes stands for a table's heading.
+/*
+ * No fuzzer would guess a switch's GUID, so each of the first bytes stands for a table's heading.
  */
 static void expand_headings(const struct fabric *fabric, const uint8_t *data, size_t size,
 			    struct text *text)

@@ -149,7 +149,8 @@ void rig_sweep(struct rig *rig)
 		}
 	}
 
-	/* Generators add their switches first, so counting from after them numbers the hosts 1 on.
+	/*
+	 * Generators add their switches first, so counting from after them numbers the hosts 1 on.
 	 */
 	for (size_t i = 0; i < fabric->ib_node_count; i++) {
 		size_t index = (fabric->hosts[0]->slots[0]->index + i) % fabric->ib_node_count;

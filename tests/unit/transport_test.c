@@ -11,8 +11,10 @@
 #define REQUESTS 60
 #define MAX_STEPS 2000000
 
-/* Each request has a slot of its own in the requester's memory, and each receive in the
- * responder's. */
+/*
+ * Each request has a slot of its own in the requester's memory, and each receive in the
+ * responder's.
+ */
 #define SLOT_SIZE 3000
 #define TARGET_OFFSET (REQUESTS * SLOT_SIZE)
 

@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* Each error of the reliable transport: both sides' status, event, state and memory, and the log.
+/*
+ * Each error of the reliable transport: both sides' status, event, state and memory, and the log.
  */
 #include "fixture/fixture.h"
 

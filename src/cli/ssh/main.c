@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* softib-ssh. Under the name ssh it stands first on PATH, and leaves other hosts to the real one.
+/*
+ * softib-ssh. Under the name ssh it stands first on PATH, and leaves other hosts to the real one.
  */
 #include <fcntl.h>
 #include <stdio.h>

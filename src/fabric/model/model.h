@@ -57,8 +57,10 @@ struct model_options {
 		uint32_t buffer;
 		bool pfc; /* without it, what overflows a buffer is lost */
 
-		/* The chance of a mark rises from 0 to @ecn_probability between these lengths of a
-		 * queue, and is 1 beyond. With @ecn_max 0, nothing is marked. */
+		/*
+		 * The chance of a mark rises from 0 to @ecn_probability between these lengths of a
+		 * queue, and is 1 beyond. With @ecn_max 0, nothing is marked.
+		 */
 		uint32_t ecn_min;
 		uint32_t ecn_max;
 		double ecn_probability;
@@ -71,8 +73,10 @@ struct link_model;
 struct model_link;   /* one direction of a cable, with the buffer at its far end */
 struct model_sender; /* one QP's packets that wait in its adapter; senders take turns */
 
-/* Its owner embeds it in whatever holds the headers and the payload, and keeps it until a hook
- * hands it back. */
+/*
+ * Its owner embeds it in whatever holds the headers and the payload, and keeps it until a hook
+ * hands it back.
+ */
 struct model_packet {
 	/* The owner sets these, and the model may change them. */
 	struct model_link *const *route; /* from model_route(); it must last as long */
@@ -117,8 +121,10 @@ struct model_hooks {
 	/* The time of model_set_alarm() has come. */
 	void (*alarm)(void *context, void *owner);
 
-	/* @packet is likely to leave its sender or to arrive soon: a chance to prefetch. May be
-	 * NULL. */
+	/*
+	 * @packet is likely to leave its sender or to arrive soon: a chance to prefetch. May be
+	 * NULL.
+	 */
 	void (*foresee)(const struct model_packet *packet);
 };
 
@@ -150,15 +156,19 @@ struct model_sender *model_sender_create(struct link_model *model, void *owner, 
 /* What it holds still leaves, but its owner hears no more. Call this before model_destroy(). */
 void model_sender_close(struct link_model *model, struct model_sender *sender);
 
-/* Bytes that have not started on the link. The model never refuses a packet: it is for the owner
- * to hold its QP back while this is high, until sender_ready(). */
+/*
+ * Bytes that have not started on the link. The model never refuses a packet: it is for the owner to
+ * hold its QP back while this is high, until sender_ready().
+ */
 uint32_t model_sender_backlog(const struct model_sender *sender);
 
 /* Queues @packet at the model's present time, so advance that first. It calls no hook. */
 void model_send(struct link_model *model, struct model_sender *sender, struct model_packet *packet);
 
-/* A timer that costs as little as the model's own events, and cannot be stopped. @time is in
- * picoseconds, and not in the past. */
+/*
+ * A timer that costs as little as the model's own events, and cannot be stopped. @time is in
+ * picoseconds, and not in the past.
+ */
 void model_set_alarm(struct link_model *model, uint64_t time, void *owner);
 
 /* The nanosecond in which something next happens, or TIME_NEVER. */

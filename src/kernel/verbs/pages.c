@@ -24,7 +24,8 @@ static void withdraw(struct verbs_process *process)
 	fence_memory(process);
 }
 
-/* False once it has exited or called exec. A fabric that stops must not empty a program's memory.
+/*
+ * False once it has exited or called exec. A fabric that stops must not empty a program's memory.
  */
 static bool still_has_its_pages(const struct verbs_process *process, int memory_fd)
 {

@@ -54,8 +54,10 @@ void qp_publish(struct qp *qp)
 	qp->address_epoch = 0;
 }
 
-/* Libraries probe for these limits, and without the number asked for their tries fold into one
- * line. */
+/*
+ * Libraries probe for these limits, and without the number asked for their tries fold into one
+ * line.
+ */
 static int check_capacity(const char *name, uint32_t wanted, uint32_t limit, struct error *why)
 {
 	if (wanted > limit)

@@ -70,7 +70,8 @@ static void receive_smp(struct mad_agent *agent, const struct mad_message *messa
 	if (answer.header.method == UMAD_METHOD_TRAP) {
 		subscriptions_forward(manager, data);
 	} else {
-		/* It takes no orders from other SMs: it has stepped down before they can give any.
+		/*
+		 * It takes no orders from other SMs: it has stepped down before they can give any.
 		 */
 		if (answer.header.method == UMAD_METHOD_SET)
 			status = UMAD_STATUS_INVALID_ATTR_VALUE;

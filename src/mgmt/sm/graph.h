@@ -18,13 +18,15 @@ struct trunk {
 
 struct graph_switch {
 	struct node *node;
-	uint32_t first_trunk; /* its trunks are ordered by neighbour, so those that lead up are
-				 first */
+	/* Its trunks are ordered by neighbour, so those that lead up are first. */
+	uint32_t first_trunk;
 	uint16_t trunk_count;
 	uint16_t up_count;
 
-	/* Cables to adapters, live or not, so that a host's coming and going moves no other's
-	 * routes. */
+	/*
+	 * Cables to adapters, live or not, so that a host's coming and going moves no other's
+	 * routes.
+	 */
 	uint32_t host_count;
 	uint32_t hosts_before; /* on earlier switches */
 };

@@ -21,9 +21,9 @@
 /* What one switch knows about the present destination. */
 struct bearing {
 	uint16_t distance;
-	bool goes_down;	  /* it has a way that only goes down, and so must take it */
-	uint32_t divisor; /* skips the digits that earlier switches used; 0 if no host's way leads
-			     here */
+	bool goes_down; /* it has a way that only goes down, and so must take it */
+	/* Skips the digits that earlier switches used; 0 if no host's way leads here. */
+	uint32_t divisor;
 };
 
 struct router {

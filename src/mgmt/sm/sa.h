@@ -13,7 +13,8 @@ struct sa_exchange {
 	const struct umad_sa_packet *request;
 	struct sm_port *requester;
 
-	/* Those that sa_offer() compares. A handler takes out the ones that it deals with itself.
+	/*
+	 * Those that sa_offer() compares. A handler takes out the ones that it deals with itself.
 	 */
 	uint64_t components;
 

@@ -77,7 +77,8 @@ static uint16_t choose_pkey(const struct sa_exchange *exchange, const struct por
 	return 0;
 }
 
-/* Settles the MTU, rate and lifetime of @path as the request demands, and adds it if they can be.
+/*
+ * Settles the MTU, rate and lifetime of @path as the request demands, and adds it if they can be.
  */
 static void add_within(struct sa_exchange *exchange, struct ibv_path_record *path,
 		       struct path_limits limits)

@@ -48,7 +48,8 @@ const char *path_device_name(const struct redirect *redirect);
 /* How many bytes of the real @path to drop, for the program to see it as it should. Mostly 0. */
 size_t path_hidden_prefix(const char *path, size_t length);
 
-/* The path by which @fd was opened, though the file may have been replaced. False for a real file.
+/*
+ * The path by which @fd was opened, though the file may have been replaced. False for a real file.
  */
 bool path_of_descriptor(int fd, char pretended[REDIRECT_SIZE]);
 

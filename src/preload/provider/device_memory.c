@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* Device memory: the library's own, which the program reaches only by copies and zero-based keys.
+/*
+ * Device memory: the library's own, which the program reaches only by copies and zero-based keys.
  */
 #include <stdlib.h>
 #include <string.h>

@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* Registering memory. Nothing is pinned: a region is a key, and a promise that the range is mapped.
+/*
+ * Registering memory. Nothing is pinned: a region is a key, and a promise that the range is mapped.
  */
 #include <stdlib.h>
 #include <sys/mman.h>

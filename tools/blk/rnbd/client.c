@@ -269,7 +269,8 @@ static int open_first(struct rnbd_client *client, struct error *error)
 	geometry->max_transfer =
 		MIN(geometry->max_transfer, max_data - max_data % geometry->logical_block_size);
 
-	/* Older versions of Linux mean "write same" by this limit and operation, and do not say so.
+	/*
+	 * Older versions of Linux mean "write same" by this limit and operation, and do not say so.
 	 */
 	if (!rtrs_client_is_ordered(client->transport))
 		geometry->max_zeroes = 0;

@@ -239,8 +239,10 @@ static void *begin_session(void *context, const char *name)
 	session->server = context;
 	session->name = name;
 
-	/* So that a request which waited out a restart fails, until the client has checked the
-	 * file. */
+	/*
+	 * So that a request which waited out a restart fails, until the client has checked the
+	 * file.
+	 */
 	session->next_id = monotonic_now();
 	list_init(&session->devices);
 	return session;

@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* The messages of RNBD 2.0, Linux's network block device for RDMA. Each rides in an RTRS request.
+/*
+ * The messages of RNBD 2.0, Linux's network block device for RDMA. Each rides in an RTRS request.
  */
 #pragma once
 

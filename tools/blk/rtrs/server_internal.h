@@ -19,7 +19,8 @@ struct server_request {
 	int status;
 };
 
-/* Linux shares a session's chunks among its paths. Here a late write cannot spoil another path's.
+/*
+ * Linux shares a session's chunks among its paths. Here a late write cannot spoil another path's.
  */
 struct server_path {
 	struct list in_session;

@@ -8,8 +8,10 @@
 /* As doctor_look_around(). It is called at most once, and only if that may tell causes apart. */
 typedef bool surroundings_reader(struct surroundings *here);
 
-/* @path is NULL or "-" for standard input, and @look may be NULL. -EINVAL if the log cannot be
- * read. */
+/*
+ * @path is NULL or "-" for standard input, and @look may be NULL. -EINVAL if the log cannot be
+ * read.
+ */
 int explain_file(struct findings *findings, const char *path, surroundings_reader *look,
 		 struct error *error);
 

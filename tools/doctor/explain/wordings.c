@@ -36,8 +36,10 @@ const struct wording wordings[] = {
 	  CLUE_PCIE },
 	{ "mlx<4|5>_core*high temperature", CLUE_ONLY, CLUE_HEAT },
 
-	/* Launchers, the shell and the kernel, on a process that died. SIGABRT is how libraries
-	   give up. */
+	/*
+	 * Launchers, the shell and the kernel, on a process that died. SIGABRT is how libraries
+	 * give up.
+	 */
 	{ "process rank {rank} with pid {pid} on node {host} exited on signal <4|7|8|9|11>",
 	  PROCESS_DIED },
 	{ "srun: error: {host}: <task|tasks> {rank}*: <segmentation|out of memory|bus error>",

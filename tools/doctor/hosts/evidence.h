@@ -30,8 +30,10 @@ void pair_set_take_all(struct pair_set *set, unsigned int outcomes);
 /* Adds how many pairs fail and how, some of them, and their hosts. */
 void pair_set_describe(const struct pair_set *set, struct finding *finding);
 
-/* A finding that describes the set. Its place is the one host that all pairs have, or else their
- * hosts. */
+/*
+ * A finding that describes the set. Its place is the one host that all pairs have, or else their
+ * hosts.
+ */
 struct finding *pair_set_report(const struct pair_set *set, struct findings *findings,
 				struct finding_kind kind);
 

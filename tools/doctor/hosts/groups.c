@@ -133,8 +133,10 @@ static bool has_port_in(struct member *members, const struct host *host, size_t 
 	return false;
 }
 
-/* Whether half or more of the ports of the same name are in another group, where the host has a
- * port too. */
+/*
+ * Whether half or more of the ports of the same name are in another group, where the host has a
+ * port too.
+ */
 static bool is_on_wrong_rail(const struct cluster *cluster, struct member *members,
 			     const struct host_port *port)
 {

@@ -434,8 +434,7 @@ static void report_rest(struct inquiry *inquiry)
 			kind.severity = SEVERITY_FAULT;
 		kind.title = "the network between these hosts loses packets";
 		kind.fix = "On RoCE make the priority lossless (PFC) and send in its traffic "
-			   "class, or "
-			   "turn on the adapters' support for lossy networks.";
+			   "class, or turn on the adapters' support for lossy networks.";
 		pair_set_report(&set, inquiry->findings, kind);
 	}
 	pair_set_clear(&set);

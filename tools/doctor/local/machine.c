@@ -86,7 +86,8 @@ static void find_interface(struct local_port *port)
 	directory_clear(&interfaces);
 }
 
-/* sysfs does not say how wide a counter is, so one that stands at 32 bits' end is taken for that.
+/*
+ * sysfs does not say how wide a counter is, so one that stands at 32 bits' end is taken for that.
  */
 struct pma_values local_port_read_counters(const struct local_port *port)
 {

@@ -90,8 +90,10 @@ bool area_is_lendable(const struct memory_area *area);
 /* Fills in all but the token. Fails unless a peer can map @area with no risk of SIGBUS. */
 int loan_describe(struct loan *loan, const struct memory_area *area);
 
-/* Maps @length bytes of what process @pid lends, in the addresses from @room. Returns them, or
- * NULL. */
+/*
+ * Maps @length bytes of what process @pid lends, in the addresses from @room. Returns them, or
+ * NULL.
+ */
 char *loan_map(const struct loan *loan, pid_t pid, uint64_t length, uintptr_t room);
 
 /* How much room loan_map() needs, or 0 if it would fail. */
