@@ -20,7 +20,7 @@ need_file() {
 
 # use_prefix VARIABLE PROGRAM: puts the installation that VARIABLE names first on PATH.
 use_prefix() {
-	[[ -x ${!1:-}/bin/$2 ]] || skip "$1 does not name a prefix that has bin/$2"
+	[[ -n ${!1:-} && -x ${!1}/bin/$2 ]] || skip "$1 does not name a prefix that has bin/$2"
 	PATH=${!1}/bin:${!1}/sbin:$PATH
 }
 

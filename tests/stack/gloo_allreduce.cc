@@ -15,6 +15,18 @@ namespace ibverbs = gloo::transport::ibverbs;
 
 constexpr int COUNT = 1 << 18;
 
+// Gloo's barrier does not wait for its own sends, yet a buffer aborts if it ends with one pending.
+struct FinalBarrier : gloo::BarrierAllToAll {
+	using BarrierAllToAll::BarrierAllToAll;
+
+	void run() override
+	{
+		BarrierAllToAll::run();
+		for (auto &buffer : sendBuffers_)
+			buffer->waitSend();
+	}
+};
+
 int main(int argc, char **argv)
 {
 	if (argc != 4)
@@ -31,7 +43,7 @@ int main(int argc, char **argv)
 	std::iota(data.begin(), data.end(), rank);
 
 	gloo::AllreduceRingChunked<int> allreduce(context, { data.data() }, COUNT);
-	gloo::BarrierAllToAll barrier(context);
+	FinalBarrier barrier(context);
 
 	allreduce.run();
 	barrier.run();

@@ -3,13 +3,12 @@
 # The programs and libraries of another rdma-core, installed under $OTHER_RDMA_CORE.
 
 load ../cli/common
+load ../cli/cluster
 load ../cli/rdma_cm
 
 setup() {
 	common_setup
-	[[ -x ${OTHER_RDMA_CORE:-}/bin/rping ]] ||
-		skip "OTHER_RDMA_CORE does not name the prefix of another rdma-core"
-	PATH=$OTHER_RDMA_CORE/bin:$PATH
+	use_prefix OTHER_RDMA_CORE rping
 	ldd "$OTHER_RDMA_CORE/bin/rping" | grep "libibverbs.* => $OTHER_RDMA_CORE/"
 }
 
