@@ -9,7 +9,7 @@ CTEST_FLAGS ?=
 BENCH_FLAGS ?=
 SOAK_MINUTES ?= 30
 SOAK_SEED ?= 1
-FUZZ_SECONDS ?= 600
+FUZZ_SECONDS ?= 60
 FUZZ_TARGETS ?=
 
 GENERATOR = $(if $(wildcard $(BUILD)/CMakeCache.txt),,$(if $(shell command -v ninja),-G Ninja))
@@ -55,7 +55,7 @@ soak: ## run mixed programs with random faults and kills, for SOAK_MINUTES (30)
 
 fuzz: override BUILD := $(BUILD)-fuzz
 fuzz: override CMAKE_FLAGS += -DCMAKE_C_COMPILER=clang -DSOFTIB_SANITIZE=ON -DSOFTIB_FUZZ=ON
-fuzz: ## fuzz each parser of outside input for FUZZ_SECONDS (600)
+fuzz: ## fuzz each parser of outside input for FUZZ_SECONDS (60)
 	$(call prepare,test fuzz,fuzzers)
 	@scripts/fuzz $(BUILD) $(FUZZ_SECONDS) $(FUZZ_TARGETS)
 

@@ -36,3 +36,18 @@ add_fuzzer(options cli options.c ../unit/fabric_rig.c)
 foreach(device uverbs ucma umad)
   add_fuzzer(${device} kernel ${device}.c device_file.c ../unit/kernel_rig.c)
 endforeach()
+add_fuzzer(opensm daemon opensm.c)
+add_fuzzer(ssh cli ssh.c)
+add_fuzzer(proc_stat daemon proc_stat.c)
+target_link_options(fuzz_proc_stat PRIVATE LINKER:--wrap=fopen,--wrap=open)
+
+# Files of the preload library, for which the targets play the kernel.
+set(preload ${PROJECT_SOURCE_DIR}/src/preload)
+add_fuzzer(preload_proc base preload_proc.c ${preload}/provider/memory_map.c
+           ${preload}/provider/adopt/inspect.c)
+add_fuzzer(preload_path base preload_path.c ${preload}/host/path.c)
+target_compile_definitions(fuzz_preload_path PRIVATE syscall=play_system_call)
+add_fuzzer(preload_netlink kernel preload_netlink.c ${preload}/host/netlink.c ${preload}/host/path.c
+           ../unit/kernel_rig.c)
+target_compile_definitions(fuzz_preload_netlink PRIVATE syscall=play_system_call)
+target_compile_options(fuzz_preload_netlink PRIVATE -U_FORTIFY_SOURCE)

@@ -56,6 +56,16 @@ static inline struct input input_line(struct input *input)
 	return input_part(input, end ? (size_t)(end + 1 - input->data) : input->size);
 }
 
+/* Takes a line, and returns it without its end; to be freed. */
+static inline char *input_string(struct input *input)
+{
+	const struct input line = input_line(input);
+	char *string = strndup((const char *)line.data, line.size);
+
+	string[strcspn(string, "\n")] = '\0';
+	return string;
+}
+
 /* Changes a few of the first 256 of @bytes. Past the input's end it changes none. */
 static inline void input_damage(struct input *input, void *bytes, size_t size)
 {
