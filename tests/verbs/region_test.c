@@ -1,8 +1,11 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* Memory regions of every kind, what registration refuses, and memory that goes away. */
+#include <fcntl.h>
+#include <limits.h>
 #include <stdio.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "fixture/fixture.h"
@@ -81,6 +84,52 @@ static void any_memory_can_be_registered(void **state)
 	unmap_buffer(private, SIZE);
 	free(on_heap);
 	fclose(file);
+}
+
+/* Makes a file whose path in @directory has @length bytes or more, and deletes it all again. */
+static int open_deep_file(int directory, int length)
+{
+	char name[NAME_MAX + 1] = "";
+	int below, file;
+
+	memset(name, 'x', NAME_MAX);
+	if (length <= NAME_MAX) {
+		file = openat(directory, name, O_CREAT | O_RDWR, 0600);
+		assert_return_code(unlinkat(directory, name, 0), errno);
+		return file;
+	}
+	assert_return_code(mkdirat(directory, name, 0700), errno);
+	below = openat(directory, name, O_DIRECTORY);
+	file = open_deep_file(below, length - NAME_MAX);
+	close(below);
+	assert_return_code(unlinkat(directory, name, AT_REMOVEDIR), errno);
+	return file;
+}
+
+static void a_long_line_in_the_memory_map_hides_no_memory(void **state)
+{
+	const size_t size = 4 * MIB;
+	char top[] = "/tmp/softib-deep-XXXXXX";
+	const int directory = open(mkdtemp(top) ?: "", O_DIRECTORY);
+	uint8_t *memory = map_buffer(size);
+	struct endpoint client, server;
+
+	pair_open_default(&client, &server, IBV_QPT_RC);
+	for (int length = PATH_MAX; length <= 5 * PATH_MAX; length += PATH_MAX) {
+		const int file = open_deep_file(directory, length);
+		struct ibv_mr *mr;
+
+		assert_ptr_equal(mmap(memory, SIZE, PROT_READ, MAP_PRIVATE | MAP_FIXED, file, 0),
+				 memory);
+		mr = register_memory(server.pd, memory + SIZE, size - SIZE, FULL_ACCESS);
+		expect_usable(&client, &server, mr, (uintptr_t)memory + SIZE);
+		assert_int_equal(ibv_dereg_mr(mr), 0);
+		close(file);
+	}
+	pair_close(&client, &server);
+	unmap_buffer(memory, size);
+	close(directory);
+	rmdir(top);
 }
 
 static void overlapping_regions_are_independent(void **state)
@@ -473,6 +522,7 @@ static void memory_unmapped_while_registered_gives_an_error(void **state)
 int main(int argc, char **argv)
 {
 	ADD_TEST(any_memory_can_be_registered);
+	ADD_TEST(a_long_line_in_the_memory_map_hides_no_memory);
 	ADD_TEST(overlapping_regions_are_independent);
 	ADD_TEST(a_key_is_not_soon_reused);
 	ADD_TEST(registration_checks_the_memory_and_the_rights);

@@ -59,6 +59,8 @@ int file_visit_lines(const char *path, int (*visit)(char *line, void *context), 
 		}
 		kept = buffer_end - line;
 		memmove(buffer, line, kept);
+		if (kept == sizeof(buffer))
+			kept = PATH_MAX;
 	}
 	system_call(SYS_close, fd);
 	return result;

@@ -56,7 +56,7 @@ int memory_map_visit(uintptr_t start, uintptr_t end,
 /* Cuts @area down to its part within @range. */
 void memory_area_clip(struct memory_area *area, struct range range);
 
-/* As memory_map_visit(), for each line of a file of /proc. */
+/* As memory_map_visit(), for each line of a file of /proc. A very long line loses its middle. */
 int file_visit_lines(const char *path, int (*visit)(char *line, void *context), void *context);
 
 /* Addresses that nothing else will be given, or a negative errno. */
