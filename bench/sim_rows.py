@@ -22,17 +22,20 @@ class Simulation:
     unit: str = "M/s"
 
     def take(self, machine: Machine) -> float:
+        # A child's peak memory starts at its parent's size, so a small parent has to measure it.
+        command = ["time", "--format", "%M", "softib", "sim", *self.options.split(), "--json"]
         start = time.perf_counter()
-        with machine.started(["softib", "sim", *self.options.split(), "--json"]) as process:
+        with machine.started(command) as process:
             output = process.stdout.read() if process.stdout else ""
             _, status, usage = os.wait4(process.pid, 0)
             process.returncode = os.waitstatus_to_exitcode(status)
         seconds = time.perf_counter() - start
         if process.returncode:
             raise Failure(f"softib sim {self.options} failed:\n{output[-2000:]}")
-        hops = int(json.loads(output.splitlines()[-1])["packet_hops"])
+        report, peak_kib = output.splitlines()[-2:]
+        hops = int(json.loads(report)["packet_hops"])
         figures: dict[str, float] = {"M/s": hops / (usage.ru_utime + usage.ru_stime) / 1e6,
-                                     "s": seconds, "MB": usage.ru_maxrss * 1024 / 1e6}
+                                     "s": seconds, "MB": int(peak_kib) * 1024 / 1e6}
         return figures[self.unit]
 
 
