@@ -127,3 +127,13 @@ check_pages() {
 	SOURCE=$SCRATCH/pages run -1 check_pages page.md
 	[[ $(grep failed: failures | xargs) == 'page.md:1 failed: page.md:5 failed:' ]]
 }
+
+@test "a job that fails only once its fabric is down is noticed" {
+	mkdir -p pages/{docs,examples}
+	cp -r "$SOURCE/tests" pages
+	printf '%s\n' '```sh' 'softib up' \
+		'{ while softib status >/dev/null; do sleep 0.1; done; sleep 0.5; false; } &' \
+		'softib down' '```' >pages/page.md
+	SOURCE=$SCRATCH/pages run -1 check_pages page.md
+	grep 'status 1 from: { while' failures
+}

@@ -4,6 +4,7 @@
 
 MAY_FAIL=()
 JOBS=()
+LAST_COMMAND=$(tail -n 1 "$1")
 
 # on_cluster [TOPOLOGY] [OPTION...]: from here on, the shell is as on a host of a real cluster.
 on_cluster() {
@@ -49,11 +50,14 @@ check_failure() {
 	exit 1
 }
 
+# Programs end soon after their fabric, so after a "softib down" each is awaited.
 check_ended_jobs() {
 	local job
 
 	for job in "${!JOBS[@]}"; do
-		[[ -e /proc/$job ]] || wait "$job" || check_failure $? "${JOBS[job]}"
+		if [[ ! -e /proc/$job || $LAST_COMMAND == 'softib down' ]]; then
+			wait "$job" || check_failure $? "${JOBS[job]}"
+		fi
 	done
 }
 
