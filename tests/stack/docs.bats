@@ -119,21 +119,23 @@ check_pages() {
 	check_pages "$SOURCE"/examples/*/README.md
 }
 
-@test "a command that fails is noticed, in the background too, unless it is meant to" {
+# page_fails LINE...: a page of these lines does not pass.
+page_fails() {
 	mkdir -p pages/{docs,examples}
 	cp -r "$SOURCE/tests" pages
-	printf '%s\n' '```sh' false true '```' '```console' '$ false &' '$ true' '```' \
-		'<!-- fails: false -->' '```sh' false 'false &' '```' >pages/page.md
+	printf '%s\n' "$@" >pages/page.md
 	SOURCE=$SCRATCH/pages run -1 check_pages page.md
+}
+
+@test "a command that fails is noticed, in the background too, unless it is meant to" {
+	page_fails '```sh' false true '```' '```console' '$ false &' '$ true' '```' \
+		'<!-- fails: false -->' '```sh' false 'false &' '```'
 	[[ $(grep failed: failures | xargs) == 'page.md:1 failed: page.md:5 failed:' ]]
 }
 
 @test "a job that fails only once its fabric is down is noticed" {
-	mkdir -p pages/{docs,examples}
-	cp -r "$SOURCE/tests" pages
-	printf '%s\n' '```sh' 'softib up' \
+	page_fails '```sh' 'softib up' \
 		'{ while softib status >/dev/null; do sleep 0.1; done; sleep 0.5; false; } &' \
-		'softib down' '```' >pages/page.md
-	SOURCE=$SCRATCH/pages run -1 check_pages page.md
+		'softib down' '```'
 	grep 'status 1 from: { while' failures
 }
